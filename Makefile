@@ -1,0 +1,47 @@
+# `make demo` and `make test` each make .venv and install what they need.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+hardware = $(shell $(PYTHON) -c 'import edgeface.hardware as h; print("yes" * h.$(1)())')
+
+ifneq ($(call hardware,is_jetson),)
+  # JetPack's TensorRT, OpenCV and NumPy are system packages.
+  VENV_FLAGS := --system-site-packages
+  GPU_EXTRA ?= jetson
+else ifneq ($(call hardware,has_nvidia_gpu),)
+  GPU_EXTRA ?= gpu
+endif
+
+# Without a GPU, the tests build engines with TensorRT-RTX, whose builder needs none.
+TEST_EXTRA := $(or $(GPU_EXTRA),$(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),rtx,dev))
+
+.PHONY: demo test lint
+demo: .venv/.run-$(GPU_EXTRA)
+	$(BIN)/edgeface demo
+
+test: .venv/.dev-$(TEST_EXTRA)
+	$(BIN)/python -m pytest
+
+lint: .venv/.dev-$(TEST_EXTRA)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV_FLAGS) .venv
+
+# OpenCV's desktop wheel needs libGL. Where that is missing, the headless wheel takes its place.
+define install
+	@echo "Installing edgeface$(1) in .venv"
+	@$(PIP) install --editable '.$(1)'
+	@if $(BIN)/python -c 'import cv2' 2>&1 | grep -qE 'lib(GL|glib|gthread|xcb)'; then \
+		$(PIP) uninstall --yes opencv-python opencv-python-headless && $(PIP) install opencv-python-headless; fi
+	@touch $@
+endef
+
+.venv/.run-$(GPU_EXTRA): pyproject.toml | $(BIN)/pip
+	$(call install,$(if $(GPU_EXTRA),[$(GPU_EXTRA)]))
+
+comma := ,
+.venv/.dev-$(TEST_EXTRA): pyproject.toml | $(BIN)/pip
+	$(call install,[dev$(comma)$(TEST_EXTRA)])
