@@ -1,0 +1,88 @@
+"""The CPU backend: ONNX Runtime for the networks, and OpenCV between them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import cv2
+import numpy as np
+
+from edgeface import geometry
+from edgeface.arrays import Floats, Pixels
+from edgeface.backends.base import Descriptions, Runtime
+from edgeface.backends.cpu.network import LIBRARY, Network
+from edgeface.errors import OptionError
+from edgeface.frames import Frame
+from edgeface.gallery.index import CANDIDATES, Index
+from edgeface.hardware import cpu_cores, cpu_name
+from edgeface.options import Precision
+from edgeface.pack import Pack
+
+FACES_AT_ONCE = 8  # more is no faster, and takes more memory
+
+
+class CpuBackend:
+    max_frames = 8
+
+    def __init__(self, pack: Pack, precision: Precision) -> None:
+        if precision == "fp16":
+            raise OptionError("The CPU has no FP16 path. Use precision 'auto', 'fp32' or 'int8'.")
+        self.runtime = Runtime("cpu", precision, LIBRARY, f"{cpu_name()}, {cpu_cores()} cores")
+        self._manifest = pack.manifest
+        self._networks = {stage: Network(pack, stage, precision) for stage in pack.stages}
+        self._frames: list[tuple[Pixels, geometry.Letterbox]] = []
+
+    @contextmanager
+    def loaded(self, frames: Sequence[Frame], layouts: Sequence[geometry.Letterbox]) -> Iterator[None]:
+        self._frames = list(zip(map(Frame.on_host, frames), layouts, strict=True))
+        try:
+            yield
+        finally:
+            self._frames = []
+
+    def detect(self, min_score: float) -> list[Floats]:
+        found = []
+        for image, layout in self._frames:
+            (rows,) = self._networks["detector"](geometry.draw_letterbox(image, layout)[None])
+            found.append(suppress(rows[0], min_score, self._manifest.detector.nms_iou))
+        return found
+
+    def describe(self, faces: Sequence[Floats], index: Index) -> Descriptions:
+        images = [image for (image, _), rows in zip(self._frames, faces, strict=True) for _ in rows]
+        rows = np.concatenate(faces)
+        parts = [
+            self._embed(images[start : start + FACES_AT_ONCE], rows[start : start + FACES_AT_ONCE])
+            for start in range(0, len(rows), FACES_AT_ONCE)
+        ]
+        landmarks, embeddings, lengths = map(np.concatenate, zip(*parts, strict=True))
+        return Descriptions(landmarks, embeddings, lengths, index.nearest(embeddings, CANDIDATES))
+
+    def frame_buffer(self, shape: tuple[int, ...]) -> Pixels:
+        return np.zeros(shape, np.uint8)
+
+    def close(self) -> None:
+        self._networks.clear()
+
+    def _embed(self, images: list[Pixels], rows: Floats) -> tuple[Floats, Floats, Floats]:
+        landmarks = self._landmarks(images, rows)
+        aligned = _crops(images, geometry.alignment_maps(landmarks), geometry.ALIGNED_SIZE)
+        embeddings, lengths = self._networks["embedder"](aligned)
+        return landmarks, embeddings, lengths
+
+    def _landmarks(self, images: list[Pixels], rows: Floats) -> Floats:
+        if (spec := self._manifest.landmarks) is None:
+            return rows[:, 5:].reshape(-1, 5, 2)
+        maps = geometry.crop_maps(rows, spec.size, spec.scale)
+        (points,) = self._networks["landmarks"](_crops(images, maps, spec.size))
+        return geometry.points_in_frame(points, maps, spec.size)
+
+
+def suppress(rows: Floats, min_score: float, max_iou: float) -> Floats:
+    """Greedy non-maximum suppression: the best rows that overlap no better one by more than `max_iou`."""
+    rows = rows[(rows[:, 4] > np.float32(min_score)).nonzero()]
+    rows = rows[np.isfinite(rows).all(1)]
+    rectangles = np.hstack([rows[:, :2], rows[:, 2:4] - rows[:, :2]], dtype=float)
+    return rows[np.asarray(cv2.dnn.NMSBoxes(rectangles, rows[:, 4], 0, max_iou), np.intp).ravel()]
+
+
+def _crops(images: list[Pixels], maps: Floats, size: int) -> Pixels:
+    return np.stack([geometry.warp(image, where, size) for image, where in zip(images, maps, strict=True)])

@@ -1,0 +1,43 @@
+"""The `edgeface` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+import edgeface
+from edgeface.cli import bench, demo, doctor, enroll, identify, verify
+from edgeface.cli.output import complain
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(demo.demo)
+app.command()(enroll.enroll)
+app.command()(identify.identify)
+app.command()(verify.verify)
+app.command()(bench.bench)
+app.command()(doctor.doctor)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"edgeface {edgeface.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _edgeface(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Fast face recognition for NVIDIA Jetson and desktop CUDA."""
+    logging.basicConfig(format="%(message)s")
+
+
+def main() -> None:
+    try:
+        app(prog_name="edgeface")
+    except edgeface.EdgefaceError as error:
+        complain(error)
+        sys.exit(2)

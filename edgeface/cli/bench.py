@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgeface.cli import options
+from edgeface.cli.output import Report, note
+
+
+def bench(
+    photo: Annotated[
+        Path | None, typer.Argument(help="The frame to time.  [default: 1080p with eight bundled faces]")
+    ] = None,
+    people: Annotated[int, typer.Option(min=0, help="How many made-up people to search among.")] = 10_000,
+    seconds: Annotated[float, typer.Option(min=0, help="How long to time each case.")] = 2.0,
+    as_json: options.JsonOption = False,
+    detect_size: options.DetectSizeOption = None,
+    pack: options.PackOption = None,
+    device: options.DeviceOption = "auto",
+    precision: options.PrecisionOption = "auto",
+) -> None:
+    """Time a frame, from decoded pixels to names."""
+    from edgeface import Pipeline, benchmark, read_image
+
+    frame = read_image(photo) if photo else benchmark.sample_frame()
+    report = Report(as_json, case=24, median_ms=9, p99_ms=9, frames_per_second=0)
+    with Pipeline(pack=pack, device=device, precision=precision, detect_size=detect_size) as pipeline:
+        benchmark.add_made_up_people(pipeline, people)
+        height, width = frame.shape[:2]
+        faces = len(pipeline(frame))
+        note(f"{pipeline.runtime}: {width}x{height}, {faces} faces, {people:,} people enrolled.")
+        for case, timing in benchmark.time_cases(pipeline, frame, seconds):
+            report.add({"case": case, **timing._asdict(), "faces": faces, "runtime": str(pipeline.runtime)})

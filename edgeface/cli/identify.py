@@ -1,0 +1,76 @@
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgeface.cli import options
+from edgeface.cli.output import Report, complain, note
+from edgeface.errors import ImageError, OptionError
+
+
+def identify(
+    paths: Annotated[list[Path], typer.Argument(help="Photos, or folders to search.", readable=False)],
+    as_json: options.JsonOption = False,
+    embeddings: Annotated[
+        bool, typer.Option("--embeddings", help="With --json, add the embeddings.")
+    ] = False,
+    annotate_in: Annotated[
+        Path | None, typer.Option("--annotate", help="A folder to write annotated copies in.")
+    ] = None,
+    gallery: options.GalleryOption = options.DEFAULT_GALLERY,
+    min_score: options.MinScoreOption = None,
+    detect_size: options.DetectSizeOption = None,
+    pack: options.PackOption = None,
+    device: options.DeviceOption = "auto",
+    precision: options.PrecisionOption = "auto",
+) -> None:
+    """Name the faces in photos. Exits with 1 if some photos could not be read."""
+    from edgeface import Pipeline, annotate
+    from edgeface.files import find_photos
+    from edgeface.images import write_image
+    from edgeface.progress import track
+    from edgeface.reading import read_all
+
+    photos = list(dict.fromkeys(find_photos(paths)))
+    if not photos:
+        raise ImageError(f"There are no photos in {', '.join(map(str, paths))}. Check the path.")
+    copies = _copy_paths(photos, annotate_in) if annotate_in else {}
+    report, failures = face_report(as_json), 0
+    with Pipeline(
+        options.gallery_to_read(gallery),
+        pack=pack,
+        device=device,
+        precision=precision,
+        min_score=min_score,
+        detect_size=detect_size,
+    ) as pipeline:
+        readings = zip(photos, read_all(pipeline.chain, photos), strict=True)
+        for photo, reading in track(readings, f"Identifying with {pipeline.runtime}", len(photos)):
+            if reading.frame is None:
+                complain(reading.error)
+                failures += 1
+                continue
+            for face in reading.faces:
+                report.add({"file": str(photo), **face.to_dict(embedding=embeddings)})
+            if not reading.faces:
+                note(f"{photo} shows no face.")
+            if copies:
+                write_image(copies[photo], annotate(reading.frame.pixels, reading.faces))
+    if failures:
+        note(f"{failures} of {len(photos)} photos could not be read.")
+        raise typer.Exit(1)
+
+
+def face_report(as_json: bool) -> Report:
+    return Report(as_json, name=20, status=7, similarity=10, box=19, file=0)
+
+
+def _copy_paths(photos: list[Path], folder: Path) -> dict[Path, Path]:
+    """Mirror the photos' folders, so that no two copies collide and none replaces a photo."""
+    whole = {photo: Path(os.path.abspath(photo)) for photo in photos}  # noqa: PTH100 - keeps links' own names
+    root = os.path.commonpath([path.parent for path in whole.values()])
+    copies = {photo: folder / f"{path.relative_to(root)}.faces.jpg" for photo, path in whole.items()}
+    if any(path.resolve().is_relative_to(folder.resolve()) for path in whole.values()):
+        raise OptionError(f"{folder} holds some of the photos themselves. Give --annotate another folder.")
+    return copies

@@ -1,0 +1,43 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgeface.cli.output import note
+from edgeface.errors import GalleryError
+from edgeface.options import Device, PrecisionChoice
+
+DEFAULT_GALLERY = Path("people.db")
+
+GalleryOption = Annotated[Path, typer.Option(envvar="EDGEFACE_GALLERY", help="The gallery file.")]
+PackOption = Annotated[
+    Path | None, typer.Option(envvar="EDGEFACE_PACK", help="A pack's folder.  [default: the built-in pack]")
+]
+DeviceOption = Annotated[
+    Device, typer.Option(envvar="EDGEFACE_DEVICE", help="auto takes the CPU only if there is no NVIDIA GPU.")
+]
+PrecisionOption = Annotated[
+    PrecisionChoice, typer.Option(help="auto takes the pack's choice for the device.")
+]
+MinScoreOption = Annotated[
+    float | None, typer.Option(help="The detector confidence that a face must exceed.  [default: the pack's]")
+]
+DetectSizeOption = Annotated[
+    int | None,
+    typer.Option(help="The long side at which to detect; more finds smaller faces.  [default: the pack's]"),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON Lines instead of a table.")]
+
+
+def gallery_to_read(path: Path) -> Path | None:
+    """A mistyped path must not make everyone a stranger, nor leave an empty gallery behind."""
+    if path.exists():
+        return path
+    if path != DEFAULT_GALLERY:
+        raise GalleryError(
+            f"There is no gallery at {path}. Check the path, or make one with `edgeface enroll`."
+        )
+    note(f"There is no {path} here, so nobody is known. Add people with `edgeface enroll`.")
+    return None

@@ -1,0 +1,63 @@
+"""Results go to stdout, as a table or as JSON Lines. Everything else goes to stderr.
+
+The exit status is 0 for success, 1 where some inputs failed or the answer is no, and 2 for an error.
+"""
+
+import json
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+
+class Report:
+    """Prints each row as it comes. `columns` gives the table's fields and their least widths."""
+
+    def __init__(self, as_json: bool, **columns: int) -> None:
+        self._as_json = as_json
+        self._columns = columns
+        self._needs_header = not as_json
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        if self._needs_header:
+            self._needs_header = False
+            self.add({column: column.replace("_", " ").upper() for column in self._columns})
+        if self._as_json:
+            line = json.dumps(row)
+        else:
+            line = "  ".join(_cell(row.get(name)).ljust(width) for name, width in self._columns.items())
+        _print(line.rstrip())
+
+
+def note(message: object) -> None:
+    print(*map(printable, str(message).split("\n")), sep="\n", file=sys.stderr)
+
+
+def complain(error: object) -> None:
+    note(f"error: {error}")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters and undecodable bytes, so that a name cannot drive the terminal."""
+    return text.encode(errors="backslashreplace").decode().translate(_CONTROLS)
+
+
+_CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(0x20), *range(0x7F, 0xA0))}
+
+
+def _print(line: str) -> None:
+    if sys.stdout.isatty() and sys.stderr.isatty():
+        print(line, file=sys.stderr)  # the same screen, where a progress bar makes room for the line
+    else:
+        print(line, flush=True)
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    if isinstance(value, list):
+        return ",".join(f"{number:.0f}" for number in value)
+    return printable(str(value))

@@ -1,0 +1,27 @@
+import dataclasses
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgeface.cli.options import DeviceOption, JsonOption, PackOption, PrecisionOption
+from edgeface.cli.output import Report
+
+Photo = Annotated[Path, typer.Argument(help="A photo. Its largest face is compared.", readable=False)]
+
+
+def verify(
+    first: Photo,
+    second: Photo,
+    as_json: JsonOption = False,
+    pack: PackOption = None,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+) -> None:
+    """Say whether two photos show the same person. Exits with 1 if they do not."""
+    from edgeface import Pipeline
+
+    with Pipeline(pack=pack, device=device, precision=precision) as pipeline:
+        result = pipeline.verify(first, second)
+    Report(as_json, same=4, similarity=10, threshold=0).add(dataclasses.asdict(result))
+    raise typer.Exit(0 if result else 1)

@@ -1,0 +1,33 @@
+"""Every error that edgeface raises. Each message gives the cause and the remedy."""
+
+
+class EdgefaceError(Exception):
+    """The base of every edgeface error."""
+
+
+class OptionError(EdgefaceError, ValueError):
+    """An option has a value that edgeface cannot use."""
+
+
+class ImageError(EdgefaceError):
+    """A file or an array is not a usable image."""
+
+
+class FaceError(EdgefaceError):
+    """A photo does not show the one clear face that was needed."""
+
+
+class EnrollmentError(FaceError):
+    """A photo was refused for enrolment."""
+
+
+class GalleryError(EdgefaceError):
+    """A gallery cannot be opened, read or changed as asked."""
+
+
+class PackError(EdgefaceError):
+    """A pack is missing, damaged or unfit for what was asked."""
+
+
+class DeviceError(EdgefaceError):
+    """The chosen device cannot run."""

@@ -1,0 +1,60 @@
+"""What a pipeline returns."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from edgeface.arrays import Floats
+
+Status = Literal["known", "unknown", "poor"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Face:
+    """One face in an image. Coordinates are the image's own pixels."""
+
+    box: tuple[float, float, float, float]
+    """x1, y1, x2, y2, inside the image."""
+    score: float
+    """The detector's confidence, from 0 to 1."""
+    landmarks: Floats = field(repr=False)
+    """(5, 2): the eyes, the nose and the corners of the mouth, left before right as seen."""
+    embedding: Floats = field(repr=False)
+    """A unit vector. The dot product of two is their similarity."""
+    quality: float
+    """Grows with how recognisable the face is, on the pack's own scale."""
+    status: Status
+    """`"poor"` means too poor to tell whether the person is known."""
+    name: str | None
+    """None unless `status` is `"known"`."""
+    similarity: float | None
+    """The cosine to the nearest enrolled person; None if nobody is enrolled."""
+
+    @property
+    def area(self) -> float:
+        x1, y1, x2, y2 = self.box
+        return (x2 - x1) * (y2 - y1)
+
+    def to_dict(self, *, embedding: bool = False) -> dict[str, Any]:
+        """The fields as JSON values. The embedding is biometric data, so it is left out unless asked for."""
+        fields = {
+            "name": self.name,
+            "status": self.status,
+            "similarity": None if self.similarity is None else round(self.similarity, 4),
+            "box": [round(edge, 1) for edge in self.box],
+            "score": round(self.score, 4),
+            "quality": round(self.quality, 2),
+            "landmarks": self.landmarks.astype(float).round(1).tolist(),
+        }
+        return {**fields, "embedding": self.embedding.tolist()} if embedding else fields
+
+
+@dataclass(frozen=True, slots=True)
+class Verification:
+    """Whether two photos show the same person. True in an `if` when they do."""
+
+    same: bool
+    similarity: float
+    threshold: float
+
+    def __bool__(self) -> bool:
+        return self.same

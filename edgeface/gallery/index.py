@@ -1,0 +1,92 @@
+"""The gallery's vectors in memory, as INT8, and exact search over them on the CPU."""
+
+from collections import deque
+
+import numkong
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeface.arrays import Floats, Ints
+
+Codes = NDArray[np.int8]
+
+CANDIDATES = 4
+"""The nearest rows that a decision needs: enough to hold the two nearest people. search.cu assumes it."""
+_CHANGES_KEPT = 1024
+
+
+def quantise(embeddings: Floats) -> Codes:
+    """Scale each row to fill INT8. Only its direction matters, so the scale is not kept."""
+    peaks = np.abs(embeddings).max(1, keepdims=True)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.nan_to_num(np.rint(embeddings * (127 / peaks))).astype(np.int8)
+
+
+class Index:
+    """Rows `0..len` of `codes`, each with the reciprocal of its length in `scales`.
+
+    A copy elsewhere, as on the GPU, stays current through `revision` and `changed_since`.
+    """
+
+    def __init__(self, dimensions: int) -> None:
+        self.dimensions = dimensions
+        self.revision = 0
+        self._codes = np.zeros((0, dimensions), np.int8)
+        self._scales = np.zeros(0, np.float32)
+        self._rows = 0
+        self._changes: deque[range] = deque(maxlen=_CHANGES_KEPT)
+
+    def __len__(self) -> int:
+        return self._rows
+
+    @property
+    def codes(self) -> Codes:
+        return self._codes[: self._rows]
+
+    @property
+    def scales(self) -> Floats:
+        return self._scales[: self._rows]
+
+    def append(self, codes: Codes) -> range:
+        rows = range(self._rows, self._rows + len(codes))
+        if rows.stop > len(self._codes):
+            capacity = max(rows.stop, 2 * len(self._codes))
+            self._codes = np.pad(self.codes, ((0, capacity - self._rows), (0, 0)))
+            self._scales = np.pad(self.scales, (0, capacity - self._rows))
+        self._codes[rows.start : rows.stop] = codes
+        self._scales[rows.start : rows.stop] = 1 / np.linalg.norm(codes, axis=1)
+        self._rows = rows.stop
+        self._note(rows)
+        return rows
+
+    def remove(self, row: int) -> None:
+        """Erase a row. The last row takes its place."""
+        self._rows = last = self._rows - 1
+        self._codes[row], self._scales[row] = self._codes[last], self._scales[last]
+        self._codes[last] = self._scales[last] = 0
+        self._note(range(row, row + 1))
+        self._note(range(last, last + 1))
+
+    def changed_since(self, revision: int) -> list[range] | None:
+        """The rows written or erased after `revision`, or None if that is too long ago to say."""
+        behind = self.revision - revision
+        return None if behind > len(self._changes) else list(self._changes)[len(self._changes) - behind :]
+
+    def nearest(self, embeddings: Floats, count: int) -> Ints:
+        """(n, count): each embedding's nearest rows, best first, then -1 where there are too few."""
+        rows = np.full((len(embeddings), count), -1, np.intp)
+        if found := min(count, self._rows):
+            dots = numkong.cdist(quantise(embeddings), self.codes, metric="dot", out_dtype="float32")
+            scores = np.asarray(dots) * self.scales
+            best = np.argpartition(scores, -found)[:, -found:]
+            rows[:, :found] = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
+        return rows
+
+    def similarities(self, embeddings: Floats, rows: Ints) -> Floats:
+        """The cosine of each embedding to each of its `rows`; minus infinity for row -1."""
+        cosines = np.einsum("nkd,nd->nk", self.codes[rows], embeddings) * self.scales[rows]
+        return np.where(rows < 0, -np.inf, cosines)
+
+    def _note(self, rows: range) -> None:
+        self._changes.append(rows)
+        self.revision += 1

@@ -1,0 +1,84 @@
+"""Where each network looks. kernels/warp.cu does the same on the GPU, and is tested against this."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from edgeface.arrays import Floats, Pixels
+from edgeface.frames import three_channels
+
+ALIGNED_SIZE = 112
+# Where ArcFace embedders expect the five landmarks.
+TEMPLATE = np.array(
+    [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]],
+    np.float32,
+)
+
+
+class Size(NamedTuple):
+    height: int
+    width: int
+
+
+class Letterbox(NamedTuple):
+    """A frame, resized to `picture`, sits at the top left of a black `canvas`."""
+
+    picture: Size
+    canvas: Size
+
+
+@lru_cache(maxsize=256)
+def letterbox(height: int, width: int, size: int, step: int) -> Letterbox:
+    """Reduce a frame to fit `size`, never enlarging it, and pad it to a multiple of `step`."""
+    shrink = min(1.0, size / max(height, width))
+    picture = Size(max(1, round(height * shrink)), max(1, round(width * shrink)))
+    return Letterbox(picture, Size(*(round_up(side, step) for side in picture)))
+
+
+def round_up(value: int, step: int) -> int:
+    return -(-value // step) * step
+
+
+def draw_letterbox(image: Pixels, layout: Letterbox) -> Pixels:
+    (height, width), canvas = layout
+    picture = three_channels(cv2.resize(image, (width, height)))
+    return cv2.copyMakeBorder(
+        picture, 0, canvas.height - height, 0, canvas.width - width, cv2.BORDER_CONSTANT
+    )
+
+
+def crop_maps(boxes: Floats, size: int, scale: float) -> Floats:
+    """(n, 2, 3) maps from a square crop of `size` pixels around each box to the frame."""
+    steps = scale * np.sqrt((boxes[:, 2:4] - boxes[:, :2]).prod(1)) / size
+    maps = np.zeros((len(boxes), 2, 3), np.float32)
+    maps[:, 0, 0] = maps[:, 1, 1] = steps
+    maps[:, :, 2] = (boxes[:, :2] + boxes[:, 2:4] - steps[:, None] * (size - 1)) / 2
+    return maps
+
+
+def points_in_frame(points: Floats, maps: Floats, size: int) -> Floats:
+    """Move (n, 5, 2) points, given as shares of a crop's side, to the frame."""
+    return (points * size - 0.5) @ maps[:, :, :2].transpose(0, 2, 1) + maps[:, None, :, 2]
+
+
+def alignment_maps(landmarks: Floats) -> Floats:
+    """(n, 2, 3) maps from the aligned face to the frame.
+
+    As in ArcFace, the landmarks are fitted to the template by least squares; sampling needs that fit
+    inverted. With points as complex numbers, a rotation with scaling is one multiplication.
+    """
+    points, template = landmarks @ (1, 1j), TEMPLATE @ (1, 1j)
+    centres = points.mean(1)
+    spread = points - centres[:, None]
+    with np.errstate(invalid="ignore"):  # five equal points have no fit
+        turn = np.nan_to_num((spread * spread.conj()).sum(1) / (spread.conj() @ (template - template.mean())))
+    columns = np.stack([turn, 1j * turn, centres - turn * template.mean()], 1)
+    return np.stack([columns.real, columns.imag], 1).astype(np.float32)
+
+
+def warp(image: Pixels, to_frame: Floats, size: int) -> Pixels:
+    """Sample a square BGR crop through a map from the crop to the frame. Outside the frame is black."""
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return three_channels(cv2.warpAffine(image, to_frame, (size, size), flags=flags))

@@ -1,0 +1,85 @@
+"""Turns whatever a user calls an image into a frame."""
+
+import io
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from edgeface.arrays import Pixels
+from edgeface.errors import ImageError
+from edgeface.frames import NV12, CudaArray, Frame, check_size, three_channels
+
+Photo = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
+ImageLike = Photo | Pixels | CudaArray | NV12
+
+# Pillow knows many more, some of which run other programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
+_PHOTO_TYPES = (str, os.PathLike, bytes, bytearray, memoryview, Image.Image)
+
+
+def to_frame(image: ImageLike) -> Frame:
+    return Frame.of(read_image(image) if is_photo(image) else image)  # type: ignore[arg-type]
+
+
+def to_bgr(image: ImageLike) -> Pixels:
+    return three_channels(to_frame(image).on_host())
+
+
+def is_photo(image: object) -> bool:
+    """Whether the image has yet to be decoded."""
+    return isinstance(image, _PHOTO_TYPES)
+
+
+def label(image: object) -> str:
+    """What to call an image in a message."""
+    return os.fspath(image) if isinstance(image, str | os.PathLike) else "The image"
+
+
+def read_image(photo: Photo) -> Pixels:
+    """Decode a path, encoded bytes or a PIL image to an upright BGR array."""
+    subject = label(photo)
+    try:
+        if isinstance(photo, Image.Image):
+            return _pixels(ImageOps.exif_transpose(photo))
+        with Path(photo).open("rb") if isinstance(photo, str | os.PathLike) else io.BytesIO(photo) as file:
+            if not file.read(1):
+                raise ImageError(f"{subject} is empty. Copy or save it again.")
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+                picture = Image.open(file, formats=FORMATS)
+            check_size(subject, picture.height, picture.width)
+            ImageOps.exif_transpose(picture, in_place=True)
+            return _pixels(picture)
+    except UnidentifiedImageError:
+        raise ImageError(
+            f"{subject} is not an image that edgeface reads. Use {', '.join(FORMATS)}."
+        ) from None
+    except Image.DecompressionBombError as error:
+        raise ImageError(f"{subject} is too large. {error} Reduce it or cut it up.") from None
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        if reason := getattr(error, "strerror", None):
+            raise ImageError(
+                f"Cannot read {subject}: {reason}. Check the path and its permissions."
+            ) from None
+        raise ImageError(f"{subject} is damaged: {error}. Copy or save it again.") from None
+
+
+def write_image(path: Path, bgr: Pixels) -> None:
+    """Save in the format that the file's suffix names, making its folder if need be."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(bgr[..., ::-1]).save(path, quality=92)
+    except (OSError, ValueError) as error:
+        raise ImageError(f"Cannot write {path}: {error}. Choose another .jpg or .png file.") from None
+
+
+def _pixels(picture: Image.Image) -> Pixels:
+    if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    if picture.mode != "RGB":
+        picture = picture.convert("RGBA" if "transparency" in picture.info else "RGB").convert("RGB")
+    pixels = bytearray(picture.tobytes("raw", "BGR"))
+    return np.frombuffer(pixels, np.uint8).reshape(picture.height, picture.width, 3)

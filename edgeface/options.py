@@ -1,0 +1,20 @@
+"""The choices that mean the same in the SDK and on the command line."""
+
+from typing import Literal, get_args
+
+from edgeface.errors import OptionError
+
+Device = Literal["auto", "cuda", "cpu"]
+Precision = Literal["fp32", "fp16", "int8"]
+PrecisionChoice = Literal["auto", Precision]
+
+
+def check_choice(option: str, value: object, choices: object) -> None:
+    """Refuse a `value` that is not in the `Literal` type `choices`."""
+    if value not in get_args(choices):
+        raise OptionError(f"{option} cannot be {value!r}. Use one of: {', '.join(get_args(choices))}.")
+
+
+def check_range(option: str, value: float, least: float, most: float) -> None:
+    if not least <= value <= most:
+        raise OptionError(f"{option} cannot be {value!r}. Use a value from {least} to {most}.")

@@ -1,0 +1,124 @@
+"""The front door: images in, named faces out."""
+
+import os
+import weakref
+from collections.abc import Iterable
+from contextlib import ExitStack
+
+import msgspec
+
+from edgeface.arrays import Floats, Pixels
+from edgeface.backends import open_backend
+from edgeface.chain import Chain
+from edgeface.enrollment import clear_face, face_to_enroll
+from edgeface.errors import OptionError
+from edgeface.face import Face, Verification
+from edgeface.frames import check_size
+from edgeface.gallery import Gallery
+from edgeface.gallery.decision import Judge
+from edgeface.images import ImageLike, is_photo, label, to_frame
+from edgeface.options import Device, PrecisionChoice, check_range
+from edgeface.pack import MAX_DETECT_SIZE, DetectorSpec, Pack
+from edgeface.reading import read_all
+
+
+class Pipeline:
+    """Finds faces and names them from a gallery. Safe to call from any thread.
+
+    Args:
+        gallery: A gallery file, made if it is missing. Without one, people are kept in memory only.
+        pack: A pack's folder. Without one, the built-in pack is used.
+        device: `"auto"` takes the CPU only where there is no NVIDIA GPU.
+        precision: `"auto"` takes the pack's choice for the device.
+        min_score: The detector confidence that a face must exceed. The default is the pack's.
+        detect_size: The long side that larger frames are reduced to for detection. Raise it to find
+            smaller faces. The default is the pack's.
+    """
+
+    def __init__(
+        self,
+        gallery: str | os.PathLike[str] | None = None,
+        *,
+        pack: str | os.PathLike[str] | None = None,
+        device: Device = "auto",
+        precision: PrecisionChoice = "auto",
+        min_score: float | None = None,
+        detect_size: int | None = None,
+    ) -> None:
+        self.pack = Pack(pack)
+        manifest = self.pack.manifest
+        self._detector = _adjusted(manifest.detector, min_score, detect_size)
+        with ExitStack() as opened:
+            self.gallery = Gallery(gallery, space=manifest.embedder)
+            opened.callback(self.gallery.close)
+            backend = open_backend(self.pack, device, precision, self._detector.size)
+            self.runtime = backend.runtime
+            self.chain = Chain(backend, self._detector, self.gallery, Judge(manifest.matching))
+            opened.callback(self.chain.close)
+            # Also runs when the pipeline is collected or the interpreter exits, while CUDA is still there.
+            self._close = weakref.finalize(self, opened.pop_all().close)
+
+    def __call__(self, image: ImageLike) -> list[Face]:
+        """The faces in an image, the most confident first."""
+        return self.chain.recognise([to_frame(image)])[0]
+
+    def detect(self, image: ImageLike, *, min_score: float | None = None) -> Floats:
+        """Boxes only, as (n, 5): x1, y1, x2, y2 and score."""
+        min_score = _adjusted(self._detector, min_score).min_score
+        return self.chain.detect(to_frame(image), min_score)[:, :5]
+
+    def batch(self, images: Iterable[ImageLike]) -> list[list[Face]]:
+        """The faces in each image. Faster than a call for each."""
+        if is_photo(images):
+            raise OptionError("batch takes a list of images. For a single image, call the pipeline itself.")
+        results = []
+        for reading in read_all(self.chain, images):
+            if reading.error:
+                raise reading.error
+            results.append(reading.faces)
+        return results
+
+    def verify(self, a: ImageLike, b: ImageLike) -> Verification:
+        """Compare the largest face of each image. Raises `FaceError` if one has no clear face."""
+        first, second = (clear_face(label(image), self(image)) for image in (a, b))
+        similarity, threshold = (
+            float(first.embedding @ second.embedding),
+            self.pack.manifest.matching.threshold,
+        )
+        return Verification(similarity >= threshold, similarity, threshold)
+
+    def enroll(self, name: str, image: ImageLike) -> Face:
+        """Add the face in a photo to the person called `name`. Raises `EnrollmentError` if it is unfit."""
+        face = face_to_enroll(label(image), self(image))
+        self.gallery.add(name, face.embedding)
+        return face
+
+    def frame_buffer(self, height: int, width: int, channels: int = 3) -> Pixels:
+        """An array to decode frames into. On CUDA it is pinned, and the GPU reads it in place."""
+        check_range("channels", channels, 1, 4)
+        check_size("The frame buffer", height, width)
+        return self.chain.backend.frame_buffer((height, width, channels) if channels > 1 else (height, width))
+
+    def close(self) -> None:
+        """Free the engines, the GPU's memory and the gallery's file."""
+        self._close()
+
+    def __enter__(self) -> "Pipeline":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<edgeface.Pipeline: pack {self.pack.manifest.name!r}, {self.runtime}>"
+
+
+def _adjusted(detector: DetectorSpec, min_score: float | None, size: int | None = None) -> DetectorSpec:
+    if min_score is not None:
+        check_range("min_score", min_score, 0, 1)
+        detector = msgspec.structs.replace(detector, min_score=min_score)
+    if size is not None:
+        fixed = detector.step == detector.size
+        check_range("detect_size", size, 64, detector.size if fixed else MAX_DETECT_SIZE)
+        detector = msgspec.structs.replace(detector, size=size)
+    return detector

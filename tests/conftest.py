@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import edgeface
+from edgeface.demo import PEOPLE
+from edgeface.files import photos_by_person
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests leave the user's cache and settings alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EDGEFACE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        for setting in ("GALLERY", "PACK", "DEVICE"):
+            patch.delenv(f"EDGEFACE_{setting}", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of other people's data and weights, which the repository may not hold."""
+    if not (folder := os.environ.get("EDGEFACE_TEST_DATA")):
+        pytest.skip("EDGEFACE_TEST_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def pipeline():
+    """On the CPU with default settings, and with the demo's people enrolled. Tests must not change it."""
+    with edgeface.Pipeline(device="cpu") as pipeline:
+        for name, photo in photos_by_person(PEOPLE):
+            pipeline.enroll(name, photo)
+        yield pipeline
