@@ -1,0 +1,73 @@
+"""Wraps a network so that it keeps the pack's contract: raw BGR in, finished values out."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from edgeface.geometry import ALIGNED_SIZE
+from edgeface.pack import DetectorSpec, EmbedderSpec, LandmarksSpec, Stage
+
+_GREY_FROM_BGR = (0.114, 0.587, 0.299)
+
+
+@dataclass(frozen=True)
+class Input:
+    """What a network was trained on: `(pixels - mean) / std`, with pixels from 0 to 255 in this order."""
+
+    channels: Literal["bgr", "rgb", "grey"]
+    mean: float | tuple[float, float, float] = 0.0
+    std: float | tuple[float, float, float] = 1.0
+
+
+class Normalise(nn.Module):
+    def __init__(self, pixels: Input) -> None:
+        super().__init__()
+        self.pixels = pixels
+
+    def forward(self, bgr: Tensor) -> Tensor:
+        channels, mean, std = self.pixels.channels, self.pixels.mean, self.pixels.std
+        x = (bgr * _per_channel(_GREY_FROM_BGR)).sum(1, keepdim=True) if channels == "grey" else bgr
+        # The swap comes last, so that the exporter can fold it into the first convolution.
+        swap = channels == "rgb"
+        if mean != 0:
+            x = x - _per_channel(mean, swap)
+        if std != 1:
+            x = x * (1 / _per_channel(std, swap))
+        return x.index_select(1, torch.tensor([2, 1, 0])) if swap else x
+
+
+def _per_channel(values: float | tuple[float, ...], reverse: bool = False) -> Tensor:
+    if not isinstance(values, tuple):
+        return torch.tensor(float(values))
+    return torch.tensor(values[::-1] if reverse else values, dtype=torch.float32).reshape(1, 3, 1, 1)
+
+
+class UnitLength(nn.Module):
+    def forward(self, raw: Tensor) -> tuple[Tensor, Tensor]:
+        length = (raw * raw).sum(1, keepdim=True).sqrt()
+        return raw / length.clamp(min=1e-12), length.reshape(-1)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A network with its description."""
+
+    network: nn.Module
+    input: Input
+    spec: DetectorSpec | LandmarksSpec | EmbedderSpec
+
+    @property
+    def stage(self) -> Stage:
+        if isinstance(self.spec, DetectorSpec):
+            return "detector"
+        return "landmarks" if isinstance(self.spec, LandmarksSpec) else "embedder"
+
+    @property
+    def size(self) -> int:
+        return ALIGNED_SIZE if isinstance(self.spec, EmbedderSpec) else self.spec.size
+
+    def wrapped(self) -> nn.Module:
+        tail = [UnitLength()] if self.stage == "embedder" else []
+        return nn.Sequential(Normalise(self.input), self.network, *tail).eval()

@@ -1,0 +1,1 @@
+"""Architectures, written so that checkpoints load into them by name."""

@@ -1,0 +1,39 @@
+"""SSD's box decoding, which every DSFD shares. Grids follow the tensors, so one graph serves any size."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+CENTRE_VARIANCE, SIZE_VARIANCE = 0.1, 0.2
+
+
+class Anchors(NamedTuple):
+    """The anchors in each cell of one level."""
+
+    stride: int
+    sizes: tuple[int, ...]
+    aspect: float
+    """Height over width."""
+
+
+def by_anchor(head: Tensor, values: int) -> Tensor:
+    """(batch, anchors * values, rows, columns) to (batch, rows, columns, anchors, values)."""
+    batch, channels, rows, columns = head.shape
+    return head.permute(0, 2, 3, 1).reshape(batch, rows, columns, int(channels) // values, values)
+
+
+def cell_corners(cells: Tensor) -> Tensor:
+    """(rows, columns, 1, 2): the column and row of each cell of a `by_anchor` tensor."""
+    row, column = (torch.arange(cells.shape[axis], device=cells.device).float() for axis in (1, 2))
+    across, down = torch.tensor([[1.0, 0.0], [0.0, 1.0]], device=cells.device)
+    return column.reshape(1, -1, 1, 1) * across + row.reshape(-1, 1, 1, 1) * down
+
+
+def decode_level(offsets: Tensor, scores: Tensor, anchors: Anchors) -> Tensor:
+    """One level's `by_anchor` offsets and scores to (batch, anchors, 5): x1, y1, x2, y2 and score."""
+    root = anchors.aspect**0.5
+    sizes = torch.tensor([(size / root, size * root) for size in anchors.sizes], device=offsets.device)
+    centres = (cell_corners(offsets) + 0.5) * anchors.stride + offsets[..., :2] * (CENTRE_VARIANCE * sizes)
+    halves = (offsets[..., 2:] * SIZE_VARIANCE).exp() * (sizes / 2)
+    return torch.cat([centres - halves, centres + halves, scores], -1).reshape(offsets.shape[0], -1, 5)
