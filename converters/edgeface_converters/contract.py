@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
+from onnx import ModelProto
 from torch import Tensor, nn
 
 from edgeface.geometry import ALIGNED_SIZE
 from edgeface.pack import DetectorSpec, EmbedderSpec, LandmarksSpec, Stage
 
+Spec = DetectorSpec | LandmarksSpec | EmbedderSpec
+
 _GREY_FROM_BGR = (0.114, 0.587, 0.299)
+_STAGES: dict[type, Stage] = {DetectorSpec: "detector", LandmarksSpec: "landmarks", EmbedderSpec: "embedder"}
 
 
 @dataclass(frozen=True)
@@ -56,13 +60,11 @@ class Model:
 
     network: nn.Module
     input: Input
-    spec: DetectorSpec | LandmarksSpec | EmbedderSpec
+    spec: Spec
 
     @property
     def stage(self) -> Stage:
-        if isinstance(self.spec, DetectorSpec):
-            return "detector"
-        return "landmarks" if isinstance(self.spec, LandmarksSpec) else "embedder"
+        return _STAGES[type(self.spec)]
 
     @property
     def size(self) -> int:
@@ -71,3 +73,15 @@ class Model:
     def wrapped(self) -> nn.Module:
         tail = [UnitLength()] if self.stage == "embedder" else []
         return nn.Sequential(Normalise(self.input), self.network, *tail).eval()
+
+
+@dataclass(frozen=True)
+class Graph:
+    """An ONNX graph that keeps the contract, with its description."""
+
+    onnx: ModelProto
+    spec: Spec
+
+    @property
+    def stage(self) -> Stage:
+        return _STAGES[type(self.spec)]
