@@ -18,6 +18,7 @@ from edgeface.options import Precision
 
 FORMAT = 1
 MANIFEST = "pack.json"
+CALIBRATION, REFERENCE = "calibration.json", "reference.npz"  # each after a stage's name and a dot
 BUILTIN = Path(__file__).with_name("builtin")
 MAX_DETECT_SIZE = 4096
 MAX_DIMENSIONS = 2048
@@ -37,6 +38,9 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 class StageSpec(Struct, frozen=True, kw_only=True):
     sha256: str = ""
     """Of the stage's ONNX file."""
+    calibration_sha256: str = ""
+    reference_sha256: str = ""
+    """Like the last, empty until the stage is calibrated."""
 
 
 class DetectorSpec(StageSpec, frozen=True, kw_only=True):
@@ -119,13 +123,21 @@ class Pack:
 
     def graph(self, stage: Stage) -> bytes:
         """The stage's ONNX file, checked against the manifest."""
-        graph = self.read(f"{stage}.onnx")
-        if hashlib.sha256(graph).hexdigest() != self.spec(stage).sha256:
-            raise PackError(
-                f"{self.folder / stage}.onnx is damaged or was replaced: its hash is not the manifest's. "
-                "Copy or convert the pack again."
-            )
-        return graph
+        return self._verified(f"{stage}.onnx", self.spec(stage).sha256)
+
+    def calibration(self, stage: Stage) -> bytes:
+        return self._verified(f"{stage}.{CALIBRATION}", self.spec(stage).calibration_sha256)
+
+    def reference(self, stage: Stage) -> bytes:
+        return self._verified(f"{stage}.{REFERENCE}", self.spec(stage).reference_sha256)
+
+    def set_calibration(self, stage: Stage, calibration: bytes, reference: bytes) -> None:
+        self.write(f"{stage}.{CALIBRATION}", calibration)
+        self.write(f"{stage}.{REFERENCE}", reference)
+        spec = msgspec.structs.replace(
+            self.spec(stage), calibration_sha256=_sha256(calibration), reference_sha256=_sha256(reference)
+        )
+        self.update(**{stage: spec})
 
     def update(self, **changes: object) -> None:
         """Replace fields of the manifest, in the folder too."""
@@ -147,6 +159,21 @@ class Pack:
             raise PackError(
                 f"Cannot read {self.folder / name}: {error.strerror}. Give the folder of a complete pack."
             ) from None
+
+    def _verified(self, name: str, sha256: str) -> bytes:
+        if not sha256:
+            raise PackError(f"The manifest in {self.folder} lists no {name}. Convert the pack again.")
+        content = self.read(name)
+        if _sha256(content) != sha256:
+            raise PackError(
+                f"{self.folder / name} is damaged or was replaced: its hash is not the manifest's. "
+                "Copy or convert the pack again."
+            )
+        return content
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def encode_manifest(manifest: Manifest) -> bytes:

@@ -8,9 +8,13 @@ from edgeface.cache import source_digest
 from edgeface.errors import PackError
 from edgeface.options import Precision
 from edgeface.pack import Pack, Stage
+from edgeface.precision.calibration import Calibration
 
 # TensorRT 11 and RTX take precision from the graph's types; 8.6 and 10 take it from builder flags.
 Target = Literal["onnxruntime", "tensorrt-typed", "tensorrt-flags"]
+
+INT8_STAGES: tuple[Stage, ...] = ("detector", "embedder")
+"""The landmark net is too small to gain from INT8."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +38,13 @@ class Lowering:
 
     def run(self) -> Lowered:
         # onnx is slow to import, and not needed with a warm cache.
-        from edgeface.precision import fp16, graphs
+        from edgeface.precision.draft import Draft
+        from edgeface.precision.lower import lower
 
-        if self.precision == "int8":
-            raise PackError(f"The pack {self.pack.folder} has no INT8 calibration. Use another precision.")
-        model = graphs.load(self.pack.graph(self.stage))
-        float32_nodes = graphs.outside_network(model.graph)
-        if self.target == "onnxruntime":
-            graphs.take_bytes(model.graph)
-        elif self.target == "tensorrt-typed" and self.precision == "fp16":
-            model = fp16.to_fp16(model, float32_nodes)
-        return Lowered(model.SerializeToString(), float32_nodes)
+        calibration = Calibration.of(self.pack, self.stage)
+        if self.precision == "int8" and self.stage in INT8_STAGES and not calibration.int8:
+            raise PackError(
+                f"The {self.stage} of {self.pack.folder} has no INT8 calibration. "
+                "Use another precision, or convert it again with --calibrate and a folder of photos."
+            )
+        return lower(Draft.load(self.pack.graph(self.stage)), calibration, self.precision, self.target)

@@ -1,0 +1,79 @@
+"""One calibration, from which every backend makes its FP16 and INT8. Needs no GPU."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from edgeface.backends.cpu.network import LIBRARY
+from edgeface.checks import Check, Reference
+from edgeface.options import Precision
+from edgeface.pack import DefaultPrecision, Pack, Stage
+from edgeface.precision import INT8_STAGES, Target
+from edgeface.precision.calibration import Calibration
+from edgeface.precision.draft import Draft
+from edgeface.progress import progress
+from edgeface_converters.calibration import samples
+from edgeface_converters.calibration.fallback import keep_from_fp16, keep_from_int8
+from edgeface_converters.calibration.scales import choose_scales
+from edgeface_converters.calibration.simulation import simulate
+
+SIMULATED = "TensorRT, simulated"
+
+
+def calibrate(pack: Pack, photos: Sequence[Path], stages: Collection[Stage]) -> list[Check]:
+    """Give `stages` their calibration and reference, and the pack its default precisions.
+
+    Without `photos` they get no INT8. The pack keeps statistics of the photos, and none of their pixels.
+    """
+    checks = []
+    for stage in pack.stages:
+        if stage in stages:
+            _calibrate_stage(pack, stage, photos)
+            checks += _check_stage(pack, stage, ("onnxruntime", "tensorrt-typed"))
+    pack.update(precision=DefaultPrecision(cpu=_fastest_on_cpu(pack, checks), cuda=_safest_on_cuda(checks)))
+    return checks
+
+
+def _calibrate_stage(pack: Pack, stage: Stage, photos: Sequence[Path]) -> None:
+    batches = samples.calibration_batches(pack, stage, photos) if photos and stage in INT8_STAGES else []
+    draft = Draft.load(pack.graph(stage))
+    with progress(f"Finding the {stage}'s layers that overflow FP16"):
+        hard_cases = samples.demo_batches(pack, stage)
+        images = hard_cases[0]
+        reference = Reference(stage, images, simulate(draft, Calibration(), "fp32", "onnxruntime")[0](images))
+        calibration = keep_from_fp16(draft, reference, hard_cases + samples.spread(batches, 4))
+    if batches:
+        calibration = replace(calibration, int8=choose_scales(draft, batches, stage))
+        calibration = keep_from_int8(draft, calibration, reference, batches)
+    pack.set_calibration(stage, msgspec.json.encode(calibration) + b"\n", reference.encode())
+
+
+def _check_stage(pack: Pack, stage: Stage, targets: Sequence[Target]) -> list[Check]:
+    calibration, reference = Calibration.of(pack, stage), Reference.of(pack, stage)
+    draft, checks = Draft.load(pack.graph(stage)), []
+    with progress(f"Checking the {stage}"):
+        for target in targets:
+            on_cpu = target == "onnxruntime"
+            precisions: list[Precision] = ["fp32" if on_cpu else "fp16", "int8"]
+            for precision in precisions[: 2 if calibration.int8 else 1]:
+                run, size = simulate(draft, calibration, precision, target)
+                checks.append(reference.check(run, precision, LIBRARY if on_cpu else SIMULATED, size, on_cpu))
+                del run  # frees its weights before the next are made
+    return checks
+
+
+def _fastest_on_cpu(pack: Pack, checks: list[Check]) -> Precision:
+    if not all(Calibration.of(pack, stage).int8 for stage in INT8_STAGES):
+        return "fp32"
+    for stage in set(INT8_STAGES) - {check.stage for check in checks}:
+        checks = checks + _check_stage(pack, stage, ["onnxruntime"])
+    timed = [check for check in checks if check.stage in INT8_STAGES and check.runtime == LIBRARY]
+    saved = sum((check.milliseconds or 0) * (1 if check.precision == "fp32" else -1) for check in timed)
+    return "int8" if saved > 0 and all(check.passed for check in timed) else "fp32"
+
+
+def _safest_on_cuda(checks: list[Check]) -> Precision:
+    """Whether INT8 is faster depends on the GPU, which only `edgeface build` can tell."""
+    return "fp16" if all(check.passed for check in checks if check.precision == "fp16") else "fp32"

@@ -1,0 +1,100 @@
+"""Each stage's inputs, as the pipeline would make them from photos."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from edgeface import Pipeline, geometry
+from edgeface.arrays import Floats, Pixels
+from edgeface.demo import PEOPLE, PHOTOS
+from edgeface.errors import ImageError, PackError
+from edgeface.files import find_photos
+from edgeface.images import read_image
+from edgeface.pack import Pack, Stage
+from edgeface.progress import track
+
+MOST_CANVASES, MOST_PHOTOS, MOST_FACES = 24, 96, 256  # more does not change the ranges
+_FACES_AT_ONCE = 4
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+def spread(items: Sequence[T], most: int) -> list[T]:
+    """Up to `most` items, from all along the sequence."""
+    count = min(most, len(items))
+    return [items[number * len(items) // count] for number in range(count)]
+
+
+def calibration_batches(pack: Pack, stage: Stage, photos: Sequence[Path]) -> list[Pixels]:
+    if stage == "detector":
+        return [_canvas(pack, image)[None] for image in _readable(spread(photos, MOST_CANVASES))]
+    chosen, crops = spread(photos, MOST_PHOTOS), []
+    with Pipeline(pack=pack.folder, device="cpu", precision="fp32") as pipeline:
+        for image in _readable(chosen, "Finding faces to calibrate on"):
+            for face in spread(pipeline(image), MOST_FACES):
+                crops.append(_crop(pack, stage, image, np.array(face.box), face.landmarks))
+    if not crops:
+        raise PackError(
+            f"The detector finds no face in {len(chosen)} calibration photos, such as {chosen[0]}. "
+            "Give photos of people, like those that the pack will see."
+        )
+    faces = np.stack(spread(crops, MOST_FACES))
+    return [faces[start : start + _FACES_AT_ONCE] for start in range(0, len(faces), _FACES_AT_ONCE)]
+
+
+def demo_batches(pack: Pack, stage: Stage) -> list[Pixels]:
+    """The reference images, then the extremes of brightness and contrast that they could have had."""
+    images = reference_images(pack, stage)
+    return [images, np.where(images > 127, 255, 0).astype(np.uint8), np.zeros_like(images[:1])]
+
+
+def reference_images(pack: Pack, stage: Stage) -> Pixels:
+    """Only the bundled public-domain photos go into a pack, never those it was calibrated on."""
+    faces = _demo_faces()
+    if stage != "detector":
+        return np.stack([_crop(pack, stage, *face) for face in faces])
+    # One large face and three small ones, to reach the detector's different levels.
+    large, *small = (
+        geometry.warp(image, geometry.crop_maps(box[None], size, scale)[0], size)
+        for (image, box, _), (size, scale) in zip(
+            faces, ((192, 1.5), (64, 1.5), (64, 2), (64, 3)), strict=True
+        )
+    )
+    return _canvas(pack, np.hstack([large, np.vstack(small)]))[None]
+
+
+@cache
+def _demo_faces() -> list[tuple[Pixels, Floats, Floats]]:
+    """Four people, each as an image, a box and landmarks."""
+    images = map(read_image, find_photos([PEOPLE, PHOTOS / "astronaut.jpg"]))
+    with Pipeline(device="cpu", precision="fp32") as pipeline:
+        found = [(image, pipeline(image)[0]) for image in images]
+    return [(image, np.array(face.box, np.float32), face.landmarks) for image, face in found]
+
+
+def _readable(photos: Sequence[Path], description: str = "Reading photos") -> Iterator[Pixels]:
+    errors = 0
+    for photo in track(photos, description):
+        try:
+            yield read_image(photo)
+        except ImageError as error:
+            errors += 1
+            if errors == len(photos):
+                raise
+            log.warning("Not calibrating on this photo: %s", error)
+
+
+def _canvas(pack: Pack, image: Pixels) -> Pixels:
+    spec = pack.manifest.detector
+    return geometry.draw_letterbox(image, geometry.letterbox(*image.shape[:2], spec.size, spec.step))
+
+
+def _crop(pack: Pack, stage: Stage, image: Pixels, box: Floats, landmarks: Floats) -> Pixels:
+    if stage == "landmarks" and (spec := pack.manifest.landmarks):
+        return geometry.warp(image, geometry.crop_maps(box[None], spec.size, spec.scale)[0], spec.size)
+    return geometry.warp(image, geometry.alignment_maps(landmarks[None])[0], geometry.ALIGNED_SIZE)

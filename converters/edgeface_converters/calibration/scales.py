@@ -1,0 +1,41 @@
+"""Chooses INT8 scales."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from onnx import NodeProto
+
+from edgeface.arrays import Pixels
+from edgeface.precision.calibration import Int8, Range
+from edgeface.precision.draft import Draft, attribute
+from edgeface.precision.layers import apply_gains, find_layers, pairs
+from edgeface.progress import track
+from edgeface_converters.calibration.samples import spread
+from edgeface_converters.calibration.statistics import Statistics, measure, rounded
+
+_GAIN_BATCHES = 16
+_MOST_GAIN = 16  # a channel that was quiet on these photos may not be on others
+
+
+def choose_scales(draft: Draft, batches: Sequence[Pixels], stage: str) -> Int8:
+    tensors = measure(draft, track(spread(batches, _GAIN_BATCHES), f"Balancing the {stage}'s channels"))
+    gains = {first.name: _gains(second, tensors[second.input[0]]) for first, second in pairs(draft)}
+    draft = draft.copy()
+    apply_gains(draft, gains)
+    tensors = measure(draft, track(batches, f"Measuring the {stage}'s ranges"))
+    ranges = {name: statistics.range() for name, statistics in tensors.items()}
+    layers = find_layers(draft)
+    # What leaves the network is not clipped: a face's score is the rare extreme of its tensor.
+    outside, readers = draft.outside_network(), draft.readers()
+    for name, statistics in tensors.items():
+        if any(reader.name in outside and reader.op_type != "Shape" for reader in readers[name]):
+            ranges[name] = Range(*rounded([*statistics.extremes(), statistics.peak()]))
+    means = {layer.name: rounded(np.mean(tensors[layer.input[0]].means, 0)) for layer in layers}
+    return Int8(ranges, gains, means)
+
+
+def _gains(reader: NodeProto, statistics: Statistics) -> list[float]:
+    """A depthwise layer undoes any gain for free; a dense one pays in its weights, so it meets halfway."""
+    peaks = statistics.channel_peaks().clip(1e-12)
+    power = 1 if attribute(reader, "group", 1) == len(peaks) else 0.5
+    return rounded(((peaks.max() / peaks) ** power).clip(max=_MOST_GAIN))

@@ -1,0 +1,100 @@
+"""Compares what runs a stage with the FP32 outputs that its pack holds."""
+
+import io
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from edgeface.arrays import Floats, Pixels
+from edgeface.checks.agreement import FLOORS, agreements
+from edgeface.errors import PackError
+from edgeface.options import Precision
+from edgeface.pack import INPUT, OUTPUTS, Pack, Stage
+from edgeface.precision.calibration import Calibration
+
+Run = Callable[[Pixels], Sequence[Floats]]
+"""Takes (batch, height, width, 3) BGR, and gives a stage's outputs."""
+
+_TIMED_RUNS, _TIMED_SECONDS = 20, 0.2
+
+
+class CheckError(PackError):
+    """A network's results are too far from the pack's reference."""
+
+
+@dataclass(frozen=True)
+class Check:
+    stage: Stage
+    precision: Precision
+    runtime: str
+    megabytes: float
+    milliseconds: float | None
+    """For one image. None where the runtime was only simulated."""
+    agreement: float
+    floor: float
+
+    @property
+    def passed(self) -> bool:
+        return self.agreement >= self.floor
+
+    def require(self, pack: Pack) -> None:
+        if self.passed:
+            return
+        layer = Calibration.of(pack, self.stage).weakest.get(self.precision)
+        safer = {"int8": "Use a higher precision", "fp16": "Use precision 'fp32'"}.get(self.precision)
+        raise CheckError(
+            f"The {self.stage} of {pack.folder} fails its check in {self.precision.upper()} on {self.runtime}: "
+            f"its agreement with the reference is {self.agreement:.4f}, and the floor is {self.floor}. "
+            + (f"The layer most at risk is {layer}. " if layer else "")
+            + (f"{safer}, or try" if safer else "Try")
+            + " another release of the runtime."
+        )
+
+
+@dataclass(frozen=True)
+class Reference:
+    stage: Stage
+    images: Pixels
+    outputs: Sequence[Floats]
+
+    @classmethod
+    def of(cls, pack: Pack, stage: Stage) -> "Reference":
+        with np.load(io.BytesIO(pack.reference(stage))) as arrays:
+            return cls(stage, arrays[INPUT], [arrays[name] for name in OUTPUTS[stage]])
+
+    def encode(self) -> bytes:
+        file = io.BytesIO()
+        arrays = dict(zip((INPUT, *OUTPUTS[self.stage]), (self.images, *self.outputs), strict=True))
+        np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
+        return file.getvalue()
+
+    def check(self, run: Run, precision: Precision, runtime: str, size: int, timed: bool = True) -> Check:
+        """Judge `run`, whose file has `size` bytes, by its worst image."""
+        agreement = float(agreements(self.stage, run(self.images), self.outputs).min())
+        milliseconds = least_milliseconds(lambda: run(self.images)) / len(self.images) if timed else None
+        floor = FLOORS[self.stage][precision]
+        return Check(self.stage, precision, runtime, size / 1e6, milliseconds, agreement, floor)
+
+
+def least_milliseconds(work: Callable[[], object]) -> float:
+    """The best of several runs, which other programs disturb least."""
+    times: list[float] = []
+    while len(times) < _TIMED_RUNS and sum(times) < _TIMED_SECONDS:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times) * 1000
+
+
+def print_checks(checks: Iterable[Check], as_json: bool = False) -> None:
+    from edgeface.cli.output import Report
+
+    report = Report(as_json, stage=9, precision=9, runtime=24, MB=7, ms=7, agreement=9, floor=6, passed=0)
+    for check in checks:
+        row = asdict(check) | {"passed": check.passed}
+        if not as_json:
+            row |= {"MB": check.megabytes, "ms": check.milliseconds}
+            row |= {"agreement": f"{check.agreement:.5f}", "floor": f"{check.floor:g}"}
+        report.add(row)

@@ -1,0 +1,159 @@
+"""INT8 as ONNX Runtime's CPU kernels want it: unsigned activations that stay integers between layers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import NodeProto
+
+from edgeface.precision.calibration import Int8, Range
+from edgeface.precision.draft import Draft, attribute, attributes
+from edgeface.precision.layers import LEAST_SCALE, Rounded, along, int8_layers, rectified, round_weights
+
+_CONTRIB = "com.microsoft"
+_MOVING_OPS = frozenset({"MaxPool", "Flatten", "Reshape", "Transpose"})  # these compute no new value
+_JOINING_OPS = frozenset({"Add", "Mul", "Concat"})
+_BIAS_LIMIT = 2**30  # leaves room in an int32 for the sum of products
+
+
+class Bytes(NamedTuple):
+    """A uint8 tensor that stands for `(value - zero) * scale + offset`."""
+
+    name: str
+    scale: float
+    zero: int
+    offset: float = 0.0
+
+
+def to_int8(draft: Draft, int8: Int8) -> None:
+    """Also makes the graph take bytes, which the first layer reads as they are where it can."""
+    _Placement(draft, int8).run()
+
+
+class _Placement:
+    """Every tensor keeps its name as a float, and may have a twin in bytes. Unread ones are pruned later."""
+
+    def __init__(self, draft: Draft, int8: Int8) -> None:
+        self._draft, self._int8 = draft, int8
+        self._layers = int8_layers(draft, int8)
+        self._pixels = _normalised_pixels(draft, draft.take_bytes())
+        self._readers = draft.readers()
+        self._outside = draft.outside_network()
+        self._twins: dict[str, Bytes] = {}
+
+    def run(self) -> None:
+        for node in self._draft.take_nodes():
+            if node.output[0] in self._twins:  # a ReLU that its layer absorbed
+                continue
+            if node.name in self._layers:
+                self._layer(node)
+            elif node.name in self._outside or not self._between_layers(node):
+                self._draft.nodes.append(node)
+
+    def _layer(self, node: NodeProto) -> None:
+        source = self._pixels.get(node.input[0]) or self._bytes(node.input[0])
+        rounded = round_weights(self._draft, node, self._int8.means[node.name])
+        if node.op_type == "Conv":
+            self._convolve(node, source, rounded, attributes(node))
+            return
+        weights, bias = self._parameters(node, source, rounded)
+        inputs = [*self._operand(source), *weights, bias]
+        self._draft.add("QGemm", inputs, node.output[0], domain=_CONTRIB, transB=1)
+
+    def _between_layers(self, node: NodeProto) -> bool:
+        """Run a node on bytes if its inputs are bytes already, and say whether it did."""
+        op, sources = node.op_type, [self._twins[name] for name in node.input if name in self._twins]
+        if node.input[0] not in self._twins or node.output[0] not in self._int8.ranges:
+            return False
+        if op in _MOVING_OPS or (op == "Resize" and attribute(node, "mode", b"nearest") == b"nearest"):
+            moved = sources[0]._replace(name=f"{node.output[0]}.bytes")
+            self._draft.add(op, [sources[0].name, *node.input[1:]], moved.name, **attributes(node))
+            self._publish(node.output[0], moved)
+        elif op in _JOINING_OPS and len(sources) == len(node.input):
+            tensor, result = self._result(node)
+            operands, target = [n for s in sources for n in self._operand(s)], self._operand(result)[1:]
+            inputs = target + operands if op == "Concat" else operands + target
+            self._draft.add(f"QLinear{op}", inputs, result.name, domain=_CONTRIB, **attributes(node))
+            self._publish(tensor, result)
+        elif op == "BatchNormalization" and self._feeds_int8_convolutions(node):
+            scale, shift = (self._draft.weights[name] for name in node.input[1:3])
+            levels = (127 * np.sign(scale)).astype(np.int8).reshape(-1, 1, 1, 1)
+            self._convolve(node, sources[0], Rounded(levels, abs(scale) / 127, shift), {"group": len(scale)})
+        else:
+            return False
+        return True
+
+    def _feeds_int8_convolutions(self, node: NodeProto) -> bool:
+        return all(n.op_type == "Conv" and n.name in self._layers for n in self._readers[node.output[0]])
+
+    def _convolve(self, node: NodeProto, source: Bytes, rounded: Rounded, options: dict[str, Any]) -> None:
+        tensor, result = self._result(node)
+        weights, bias = self._parameters(node, source, rounded)
+        inputs = [*self._operand(source), *weights, *self._operand(result)[1:], bias]
+        self._draft.add("QLinearConv", inputs, result.name, **options)
+        self._publish(tensor, result)
+
+    def _parameters(self, node: NodeProto, source: Bytes, rounded: Rounded) -> tuple[list[str], str]:
+        levels, scales, bias = rounded
+        if source.offset:
+            bias = bias + source.offset * rounded.weights().reshape(len(bias), -1).sum(1)
+        # The bias is counted in the weights' steps, so a nearly dead channel needs coarser ones.
+        steps = np.maximum(scales, abs(bias) / (source.scale * _BIAS_LIMIT)).clip(LEAST_SCALE)
+        constant = self._draft.constant
+        weights = [
+            constant(f"{node.name}.levels", np.rint(levels * along(scales / steps, levels)), np.int8),
+            constant(f"{node.name}.steps", steps, np.float32),
+            constant(f"{node.name}.zeros", np.zeros(len(steps)), np.int8),
+        ]
+        return weights, constant(f"{node.name}.offsets", np.rint(bias / steps / source.scale), np.int32)
+
+    def _result(self, node: NodeProto) -> tuple[str, Bytes]:
+        """A range that starts at zero does the work of a ReLU."""
+        tensor = rectified(node, self._readers)
+        return tensor, self._grid(tensor)
+
+    def _grid(self, tensor: str) -> Bytes:
+        return Bytes(f"{tensor}.bytes", *unsigned_grid(self._int8.ranges[tensor]))
+
+    def _bytes(self, tensor: str) -> Bytes:
+        if tensor not in self._twins:
+            twin = self._twins[tensor] = self._grid(tensor)
+            self._draft.add("QuantizeLinear", [tensor, *self._operand(twin)[1:]], twin.name)
+        return self._twins[tensor]
+
+    def _publish(self, tensor: str, twin: Bytes) -> None:
+        self._twins[tensor] = twin
+        self._draft.add("DequantizeLinear", self._operand(twin), tensor)
+
+    def _operand(self, twin: Bytes) -> list[str]:
+        return [
+            twin.name,
+            self._draft.constant(f"{twin.name}.scale", twin.scale, np.float32),
+            self._draft.constant(f"{twin.name}.zero", twin.zero, np.uint8),
+        ]
+
+
+def unsigned_grid(limits: Range) -> tuple[float, int]:
+    """The scale and zero point that spread a uint8 over a range."""
+    scale = max((limits.high - limits.low) / 255, LEAST_SCALE)
+    return scale, round(-limits.low / scale)
+
+
+def _normalised_pixels(draft: Draft, planar: str) -> dict[str, Bytes]:
+    """The tensors that are the image's own bytes, but for one scale and shift."""
+    lines: dict[str, tuple[float, float]] = {}
+    for node in draft.nodes:
+        if node.op_type == "Cast" and node.input[0] == planar:
+            lines[node.output[0]] = 1.0, 0.0
+        elif len(node.input) == 2 and node.input[0] in lines and node.input[1] in draft.weights:
+            (scale, shift), values = lines[node.input[0]], np.unique(draft.weights[node.input[1]])
+            if len(values) == 1 and node.op_type in ("Add", "Sub"):
+                lines[node.output[0]] = scale, shift + values.item() * (1 if node.op_type == "Add" else -1)
+            elif len(values) == 1 and node.op_type in ("Mul", "Div") and values.item() > 0:
+                factor = values.item() ** (1 if node.op_type == "Mul" else -1)
+                lines[node.output[0]] = scale * factor, shift * factor
+    # A mean of 127.5 lies between two bytes, so padding is half a grey level off.
+    return {
+        tensor: Bytes(planar, scale, zero, zero * scale + shift)
+        for tensor, (scale, shift) in lines.items()
+        if 0 <= (zero := round(-shift / scale)) <= 255
+    }

@@ -1,0 +1,28 @@
+"""Chooses the rewrites that a precision and a target need."""
+
+from edgeface.options import Precision
+from edgeface.precision import Lowered, Target, fp16, int8_cpu, int8_tensorrt
+from edgeface.precision.calibration import Calibration
+from edgeface.precision.draft import Draft
+from edgeface.precision.layers import apply_gains, fold_statistics
+
+
+def lower(draft: Draft, calibration: Calibration, precision: Precision, target: Target) -> Lowered:
+    """Uses up `draft`. A stage with no INT8 scales takes the target's next precision."""
+    int8 = calibration.int8 if precision == "int8" else None
+    fold_statistics(draft)
+    if int8:
+        apply_gains(draft, int8.gains)
+    if target == "onnxruntime":
+        if int8:
+            int8_cpu.to_int8(draft, int8)
+        else:
+            draft.take_bytes()
+        return Lowered(draft.encode(), frozenset())
+
+    float32_nodes = fp16.unfit_nodes(draft) | set(calibration.float32_nodes)
+    halves = int8_tensorrt.to_int8(draft, int8) if int8 else {node.name for node in draft.nodes}
+    if target == "tensorrt-typed" and precision != "fp32":
+        # Q/DQ stays in FP32: FP16 scales are misread by TensorRT 8.6, and reported to fail on Orin with 10.
+        fp16.to_fp16(draft, {node.name for node in draft.nodes} - (halves - float32_nodes))
+    return Lowered(draft.encode(), float32_nodes)
