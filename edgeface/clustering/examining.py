@@ -1,0 +1,82 @@
+"""Finds what clustering keeps of each photo. This is the work that Ray spreads over machines."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from edgeface.arrays import Floats, Pixels
+from edgeface.face import Face
+from edgeface.frames import Frame
+from edgeface.images import Photo
+from edgeface.pipeline import Pipeline
+from edgeface.reading import read_all
+
+THUMBNAIL_SIZE = 96
+_THUMBNAIL_SCALE = 1.3
+
+
+class Sighting(NamedTuple):
+    box: tuple[float, float, float, float]
+    score: float
+    quality: float
+    landmarks: Floats
+    embeddings: list[Floats]
+    """The base model's, then each committee member's."""
+    thumbnail: bytes
+
+
+Findings = list[Sighting] | str
+"""A photo's faces, or why it could not be read."""
+
+
+class Examiner:
+    """The first pack finds the faces, and every pack embeds them. `options` are `Pipeline`'s."""
+
+    def __init__(self, packs: Sequence[Path], options: dict[str, Any]) -> None:
+        where = {option: options[option] for option in ("device", "precision")}
+        with ExitStack() as opened:
+            self._base = opened.enter_context(Pipeline(pack=packs[0], **options))
+            self._committee = [opened.enter_context(Pipeline(pack=pack, **where)) for pack in packs[1:]]
+            self.close = opened.pop_all().close
+        self.runtime = str(self._base.runtime)
+
+    def examine(self, photos: Iterable[Photo]) -> Iterator[Findings]:
+        for reading in read_all(self._base.chain, photos):
+            yield self._sightings(reading.frame, reading.faces) if reading.frame else str(reading.error)
+
+    def _sightings(self, frame: Frame, faces: list[Face]) -> list[Sighting]:
+        if not faces:
+            return []
+        rows = np.array([[*face.box, face.score, *face.landmarks.ravel()] for face in faces], np.float32)
+        again = [
+            member.chain.recognise([frame], lambda _, own: rows[:, : own.shape[1]])[0]
+            for member in self._committee
+        ]
+        return [
+            Sighting(
+                face.box,
+                face.score,
+                face.quality,
+                face.landmarks,
+                [seen.embedding for seen in (face, *others)],
+                _thumbnail(frame.on_host(), face.box),
+            )
+            for face, *others in zip(faces, *again, strict=True)
+        ]
+
+
+def _thumbnail(bgr: Pixels, box: tuple[float, float, float, float]) -> bytes:
+    x1, y1, x2, y2 = box
+    reach = max(x2 - x1, y2 - y1, 2) * _THUMBNAIL_SCALE / 2
+    rows, columns = (
+        slice(max(0, round(middle - reach)), round(middle + reach))
+        for middle in ((y1 + y2) / 2, (x1 + x2) / 2)
+    )
+    picture = ImageOps.pad(Image.fromarray(bgr[rows, columns, ::-1]), (THUMBNAIL_SIZE, THUMBNAIL_SIZE))
+    picture.save(encoded := io.BytesIO(), "JPEG", quality=85)
+    return encoded.getvalue()

@@ -1,0 +1,88 @@
+"""The k-nearest-neighbour graph of a collection, as one model sees it."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from edgeface.arrays import Floats, Ints
+from edgeface.gallery.index import Index, quantise
+from edgeface.hardware import cpu_cores
+
+NEIGHBOURS = 15
+_PAIRS_AT_ONCE = 1024  # their vectors stay in the cache
+_QUERIES_AT_ONCE = 256
+
+
+class Edges(NamedTuple):
+    first: Ints
+    second: Ints
+    similarity: Floats
+
+    def where(self, chosen: np.ndarray) -> "Edges":
+        return Edges(self.first[chosen], self.second[chosen], self.similarity[chosen])
+
+
+class Graph(NamedTuple):
+    embeddings: Floats
+    neighbours: Ints
+    """Row i lists the faces nearest to face i. An empty place holds -1."""
+
+    @classmethod
+    def of(cls, embeddings: Floats, neighbours: Ints | None = None) -> "Graph":
+        """Search for the neighbours unless they are given. Either way, no face is its own."""
+        if neighbours is None:
+            neighbours = _search(embeddings)
+        return cls(embeddings, np.where(neighbours == np.arange(len(neighbours))[:, None], -1, neighbours))
+
+    def edges(self) -> Edges:
+        """From each face to each of its neighbours."""
+        listed = self.neighbours >= 0
+        first, second = listed.nonzero()[0], self.neighbours[listed]
+        return Edges(first, second, dots(self.embeddings, first, second))
+
+    def lists(self, edges: Edges) -> np.ndarray:
+        """Whether either end of each edge has the other as a neighbour."""
+
+        def check(part: slice) -> np.ndarray:
+            first, second = edges.first[part], edges.second[part]
+            return (self.neighbours[first] == second[:, None]).any(1) | (
+                self.neighbours[second] == first[:, None]
+            ).any(1)
+
+        return _in_parts(check, len(edges.first), _PAIRS_AT_ONCE)
+
+    def shared(self, edges: Edges) -> Ints:
+        """How many neighbours the ends of each edge have in common."""
+
+        def count(part: slice) -> Ints:
+            both = np.sort(np.hstack([self.neighbours[end[part]] for end in edges[:2]]))
+            return ((both[:, 1:] == both[:, :-1]) & (both[:, 1:] >= 0)).sum(1)
+
+        return _in_parts(count, len(edges.first), _PAIRS_AT_ONCE)
+
+
+def dots(vectors: Floats, first: Ints, second: Ints, others: Floats | None = None) -> Floats:
+    """The dot product of each pair of rows. The second of each is a row of `others`, if that is given."""
+    seconds = vectors if others is None else others
+
+    def multiply(part: slice) -> Floats:
+        return np.einsum("nd,nd->n", vectors.take(first[part], 0), seconds.take(second[part], 0))
+
+    return _in_parts(multiply, len(first), _PAIRS_AT_ONCE)
+
+
+def _search(embeddings: Floats) -> Ints:
+    index = Index(embeddings.shape[1])
+    index.append(quantise(embeddings))
+    return _in_parts(
+        lambda part: index.nearest(embeddings[part], NEIGHBOURS + 1), len(embeddings), _QUERIES_AT_ONCE
+    )
+
+
+def _in_parts(work: Callable[[slice], np.ndarray], total: int, step: int) -> np.ndarray:
+    """Join what `work` gives for each slice of `total` items, using every core."""
+    parts = [slice(start, start + step) for start in range(0, max(total, 1), step)]
+    with ThreadPoolExecutor(cpu_cores(), "edgeface-cluster") as pool:
+        return np.concatenate(list(pool.map(work, parts)))

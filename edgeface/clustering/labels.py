@@ -1,0 +1,66 @@
+"""Finds the photos that seem to be filed under the wrong name."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from edgeface.arrays import Floats, Ints
+from edgeface.clustering.workfile import Collection
+
+_STRANGER = math.cos(math.radians(75))
+
+
+class Doubt(NamedTuple):
+    face: int
+    """The photo's main face, as a row of the collection."""
+    similarity: float | None
+    """Of the photo's best face to the person's other photos; None if there are none."""
+    looks_like: str | None
+
+
+def main_faces(collection: Collection, quality_floor: float) -> dict[Path, int]:
+    """The row of the largest clear face in each photo that has one."""
+    areas = (collection.boxes[:, 2:] - collection.boxes[:, :2]).prod(1)
+    rising = np.argsort(areas, kind="stable").tolist()
+    faces = {collection.photos[row]: row for row in rising if collection.quality[row] >= quality_floor}
+    return dict(sorted(faces.items(), key=lambda item: item[1]))
+
+
+def find_doubts(
+    collection: Collection, main: dict[Path, int], groups: Ints, names: Mapping[Path, str], threshold: float
+) -> Iterator[Doubt]:
+    """A photo is in doubt if no face in it is like its person, or if it is more like somebody else."""
+    embeddings = collection.embeddings[0]
+    in_photo: defaultdict[Path, list[int]] = defaultdict(list)
+    for row, photo in enumerate(collection.photos):
+        in_photo[photo].append(row)
+    filed: defaultdict[str, list[int]] = defaultdict(list)
+    for photo, row in main.items():
+        filed[names[photo]].append(row)
+    claims = Counter((groups[row], name) for name, rows in filed.items() for row in rows if groups[row] >= 0)
+    owners = {group: name for (group, name), _ in reversed(claims.most_common())}
+
+    for name, rows in filed.items():
+        unclaimed = [row for row in rows if owners.get(groups[row], name) == name]
+        dominant = Counter(groups[row] for row in unclaimed if groups[row] >= 0).most_common(1)
+        typical = {row for row in unclaimed if groups[row] == dominant[0][0]} if dominant else set()
+        typical = typical if len(typical) > 1 else set(unclaimed)
+        total = embeddings[sorted(typical)].sum(0)
+        for row in rows:
+            similarity = None
+            if len(typical) > (row in typical):
+                others = total - embeddings[row] * (row in typical)
+                similarity = _best_cosine(embeddings[in_photo[collection.photos[row]]], others)
+            owner = owners.get(groups[row], name)
+            if owner != name and (similarity is None or similarity < threshold):
+                yield Doubt(row, similarity, owner)
+            elif similarity is not None and similarity <= _STRANGER:
+                yield Doubt(row, similarity, None)
+
+
+def _best_cosine(embeddings: Floats, direction: Floats) -> float:
+    return float((embeddings @ direction).max() / np.linalg.norm(direction))

@@ -1,0 +1,79 @@
+"""What the user looks at and fills in: a contact sheet for each group, and the file of names."""
+
+import io
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+from edgeface.clustering.examining import THUMBNAIL_SIZE
+from edgeface.errors import OptionError
+from edgeface.files import write_atomically
+
+NAMES = "names.txt"
+SHEET_FACES = 48
+SHEET_NAME = re.compile(r"group-\d+\.png")
+
+_COLUMNS, _GAP, _TITLE = 8, 4, 28
+_HEADING = "# Type a name after the number of each group to enrol. Then run: edgeface cluster --enroll"
+_ENTRY = re.compile(r"(?:group[ -]?)?(\d{1,12})\s*[:=\uff1a](.*)", re.IGNORECASE)
+
+
+def sheet_path(folder: Path, number: int) -> Path:
+    return folder / f"group-{number:04}.png"
+
+
+def write_sheet(folder: Path, number: int, faces: int, thumbnails: Sequence[bytes]) -> None:
+    """`thumbnails` run from the most to the least typical, and may be fewer than the group's `faces`."""
+    cell = THUMBNAIL_SIZE + _GAP
+    columns, rows = min(len(thumbnails), _COLUMNS), -(-len(thumbnails) // _COLUMNS)
+    sheet = Image.new("RGB", (columns * cell + _GAP, rows * cell + _TITLE), "white")
+    title = f"Group {number}: {faces:,} faces"
+    if faces > len(thumbnails):
+        title += f"; the {SHEET_FACES // 2} most and the {SHEET_FACES // 2} least typical"
+    ImageDraw.Draw(sheet).text((_GAP, _TITLE // 2), title, "black", ImageFont.load_default(16), anchor="lm")
+    for place, thumbnail in enumerate(thumbnails):
+        row, column = divmod(place, _COLUMNS)
+        sheet.paste(Image.open(io.BytesIO(thumbnail)), (column * cell + _GAP, row * cell + _TITLE))
+    sheet.save(sheet_path(folder, number), compress_level=1)
+
+
+def remove_sheets(folder: Path) -> None:
+    for file in folder.iterdir():
+        if SHEET_NAME.fullmatch(file.name):
+            file.unlink()
+
+
+def offer_groups(folder: Path, numbers: Collection[int]) -> None:
+    """Give each group a line in the file of names. Whatever the user typed there stays."""
+    missing, lines = set(numbers), []
+    for line in _lines(folder / NAMES) if (folder / NAMES).exists() else [_HEADING]:
+        entry = _ENTRY.fullmatch(line)
+        if not entry or entry[2].strip() or int(entry[1]) in missing:
+            lines.append(line + " " * line.endswith(":"))
+        if entry:
+            missing.discard(int(entry[1]))
+    lines += [f"{number}: " for number in sorted(missing)]
+    write_atomically(folder / NAMES, "".join(f"{line}\n" for line in lines).encode())
+
+
+def read_names(folder: Path) -> dict[int, str]:
+    """The name of each group that has one."""
+    path, names = folder / NAMES, dict[int, str]()
+    for place, line in enumerate(_lines(path), 1):
+        if not line or line.startswith("#"):
+            continue
+        if not (entry := _ENTRY.fullmatch(line)):
+            raise OptionError(f"Line {place} of {path} is {line[:80]!r}. Write it like `12: Ada Lovelace`.")
+        number, name = int(entry[1]), entry[2].strip()
+        if name and names.setdefault(number, name) != name:
+            raise OptionError(f"Line {place} of {path} gives group {number} a second name. Keep one.")
+    return names
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        return [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
+    except UnicodeDecodeError:
+        raise OptionError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
