@@ -46,7 +46,7 @@ class StageSpec(Struct, frozen=True, kw_only=True):
 class DetectorSpec(StageSpec, frozen=True, kw_only=True):
     size: Side = 640
     """Larger frames are reduced until their long side is this."""
-    step: Side = 64
+    step: Annotated[Side, Meta(multiple_of=4)] = 64
     """Frames are padded to a multiple of this. A network of fixed size has `step == size`."""
     points: bool = False
     """Whether each row also has five landmarks."""

@@ -17,11 +17,17 @@ from edgeface.precision.calibration import Calibration
 Run = Callable[[Pixels], Sequence[Floats]]
 """Takes (batch, height, width, 3) BGR, and gives a stage's outputs."""
 
-_TIMED_RUNS, _TIMED_SECONDS = 20, 0.2
+REFERENCE_SIDE = 256
+"""The long side of a detector's reference image, before padding."""
+_TIMED_RUNS, _TIMED_SECONDS = 50, 0.5
 
 
 class CheckError(PackError):
     """A network's results are too far from the pack's reference."""
+
+    def __init__(self, message: str, check: "Check | None" = None) -> None:
+        super().__init__(message)
+        self.check = check
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,7 @@ class Check:
     runtime: str
     megabytes: float
     milliseconds: float | None
-    """For one image. None where the runtime was only simulated."""
+    """None where it was not timed."""
     agreement: float
     floor: float
 
@@ -45,11 +51,12 @@ class Check:
         layer = Calibration.of(pack, self.stage).weakest.get(self.precision)
         safer = {"int8": "Use a higher precision", "fp16": "Use precision 'fp32'"}.get(self.precision)
         raise CheckError(
-            f"The {self.stage} of {pack.folder} fails its check in {self.precision.upper()} on {self.runtime}: "
-            f"its agreement with the reference is {self.agreement:.4f}, and the floor is {self.floor}. "
+            f"The {self.stage} of {pack.folder} fails its check in {self.precision.upper()} on "
+            f"{self.runtime}: its agreement is {self.agreement:.4f}, and the floor is {self.floor}. "
             + (f"The layer most at risk is {layer}. " if layer else "")
             + (f"{safer}, or try" if safer else "Try")
-            + " another release of the runtime."
+            + " another release of the runtime.",
+            self,
         )
 
 
@@ -71,7 +78,7 @@ class Reference:
         return file.getvalue()
 
     def check(self, run: Run, precision: Precision, runtime: str, size: int, timed: bool = True) -> Check:
-        """Judge `run`, whose file has `size` bytes, by its worst image."""
+        """Judge `run`, whose file has `size` bytes, by its worst image, and time it for one image."""
         agreement = float(agreements(self.stage, run(self.images), self.outputs).min())
         milliseconds = least_milliseconds(lambda: run(self.images)) / len(self.images) if timed else None
         floor = FLOORS[self.stage][precision]

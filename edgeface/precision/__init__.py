@@ -14,7 +14,7 @@ from edgeface.precision.calibration import Calibration
 Target = Literal["onnxruntime", "tensorrt-typed", "tensorrt-flags"]
 
 INT8_STAGES: tuple[Stage, ...] = ("detector", "embedder")
-"""The landmark net is too small to gain from INT8."""
+"""The landmark net is too small to gain from INT8, so it takes the next precision up."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,10 @@ class Lowering:
     precision: Precision
     target: Target
 
+    def __post_init__(self) -> None:
+        if self.precision == "int8" and self.stage not in INT8_STAGES:
+            object.__setattr__(self, "precision", "fp32" if self.target == "onnxruntime" else "fp16")
+
     def key(self) -> tuple[object, ...]:
         """Everything that `run`'s result depends on."""
         self.pack.graph(self.stage)  # a cached result must not hide a file that was replaced
@@ -42,7 +46,7 @@ class Lowering:
         from edgeface.precision.lower import lower
 
         calibration = Calibration.of(self.pack, self.stage)
-        if self.precision == "int8" and self.stage in INT8_STAGES and not calibration.int8:
+        if self.precision == "int8" and not calibration.int8:
             raise PackError(
                 f"The {self.stage} of {self.pack.folder} has no INT8 calibration. "
                 "Use another precision, or convert it again with --calibrate and a folder of photos."

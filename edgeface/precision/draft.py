@@ -12,6 +12,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from edgeface.pack import INPUT
 
 WEIGHTED_OPS = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
+PLANAR_BYTES = f"{INPUT}.bytes"
 
 
 class Draft:
@@ -104,10 +105,10 @@ class Draft:
             outside.add(node.name)
         return frozenset(outside)
 
-    def take_bytes(self) -> str:
-        """Make the graph take uint8 (batch, height, width, 3), as OpenCV gives it. Names the planar bytes."""
+    def take_bytes(self) -> None:
+        """Make the graph take uint8 (batch, height, width, 3), as OpenCV gives it."""
         nodes = self.take_nodes()
-        planar = self.add("Transpose", [INPUT], f"{INPUT}.bytes", perm=[0, 3, 1, 2])
+        planar = self.add("Transpose", [INPUT], PLANAR_BYTES, perm=[0, 3, 1, 2])
         floats = self.add("Cast", [planar], f"{INPUT}.floats", to=TensorProto.FLOAT)
         for node in nodes:
             node.input[:] = [floats if name == INPUT else name for name in node.input]
@@ -118,7 +119,6 @@ class Draft:
         self.inputs[0] = helper.make_tensor_value_info(
             INPUT, TensorProto.UINT8, [batch, height, width, channels]
         )
-        return planar
 
     def encode(self) -> bytes:
         """An ONNX file of only what the outputs need."""

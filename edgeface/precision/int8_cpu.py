@@ -6,7 +6,8 @@ import numpy as np
 from onnx import NodeProto
 
 from edgeface.precision.calibration import Int8, Range
-from edgeface.precision.draft import Draft, attribute, attributes
+from edgeface.precision.cpu_kernels import fit_kernel, move
+from edgeface.precision.draft import PLANAR_BYTES, Draft, attribute, attributes
 from edgeface.precision.layers import LEAST_SCALE, Rounded, along, int8_layers, rectified, round_weights
 
 _CONTRIB = "com.microsoft"
@@ -35,7 +36,8 @@ class _Placement:
     def __init__(self, draft: Draft, int8: Int8) -> None:
         self._draft, self._int8 = draft, int8
         self._layers = int8_layers(draft, int8)
-        self._pixels = _normalised_pixels(draft, draft.take_bytes())
+        draft.take_bytes()
+        self._pixels = _normalised_pixels(draft)
         self._readers = draft.readers()
         self._outside = draft.outside_network()
         self._twins: dict[str, Bytes] = {}
@@ -66,7 +68,7 @@ class _Placement:
             return False
         if op in _MOVING_OPS or (op == "Resize" and attribute(node, "mode", b"nearest") == b"nearest"):
             moved = sources[0]._replace(name=f"{node.output[0]}.bytes")
-            self._draft.add(op, [sources[0].name, *node.input[1:]], moved.name, **attributes(node))
+            move(self._draft, node, sources[0].name, moved.name)
             self._publish(node.output[0], moved)
         elif op in _JOINING_OPS and len(sources) == len(node.input):
             tensor, result = self._result(node)
@@ -87,9 +89,13 @@ class _Placement:
 
     def _convolve(self, node: NodeProto, source: Bytes, rounded: Rounded, options: dict[str, Any]) -> None:
         tensor, result = self._result(node)
-        weights, bias = self._parameters(node, source, rounded)
-        inputs = [*self._operand(source), *weights, *self._operand(result)[1:], bias]
-        self._draft.add("QLinearConv", inputs, result.name, **options)
+
+        def convolve(name: str, rounded: Rounded, options: dict[str, Any], output: str) -> str:
+            weights, bias = self._parameters(node, source, rounded)
+            inputs = [name, *self._operand(source)[1:], *weights, *self._operand(result)[1:], bias]
+            return self._draft.add("QLinearConv", inputs, output, **options)
+
+        fit_kernel(self._draft, convolve, source.name, rounded, options, result.name)
         self._publish(tensor, result)
 
     def _parameters(self, node: NodeProto, source: Bytes, rounded: Rounded) -> tuple[list[str], str]:
@@ -138,11 +144,11 @@ def unsigned_grid(limits: Range) -> tuple[float, int]:
     return scale, round(-limits.low / scale)
 
 
-def _normalised_pixels(draft: Draft, planar: str) -> dict[str, Bytes]:
+def _normalised_pixels(draft: Draft) -> dict[str, Bytes]:
     """The tensors that are the image's own bytes, but for one scale and shift."""
     lines: dict[str, tuple[float, float]] = {}
     for node in draft.nodes:
-        if node.op_type == "Cast" and node.input[0] == planar:
+        if node.op_type == "Cast" and node.input[0] == PLANAR_BYTES:
             lines[node.output[0]] = 1.0, 0.0
         elif len(node.input) == 2 and node.input[0] in lines and node.input[1] in draft.weights:
             (scale, shift), values = lines[node.input[0]], np.unique(draft.weights[node.input[1]])
@@ -153,7 +159,7 @@ def _normalised_pixels(draft: Draft, planar: str) -> dict[str, Bytes]:
                 lines[node.output[0]] = scale * factor, shift * factor
     # A mean of 127.5 lies between two bytes, so padding is half a grey level off.
     return {
-        tensor: Bytes(planar, scale, zero, zero * scale + shift)
+        tensor: Bytes(PLANAR_BYTES, scale, zero, zero * scale + shift)
         for tensor, (scale, shift) in lines.items()
         if 0 <= (zero := round(-shift / scale)) <= 255
     }

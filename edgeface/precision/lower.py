@@ -8,7 +8,7 @@ from edgeface.precision.layers import apply_gains, fold_statistics
 
 
 def lower(draft: Draft, calibration: Calibration, precision: Precision, target: Target) -> Lowered:
-    """Uses up `draft`. A stage with no INT8 scales takes the target's next precision."""
+    """Uses up `draft`."""
     int8 = calibration.int8 if precision == "int8" else None
     fold_statistics(draft)
     if int8:

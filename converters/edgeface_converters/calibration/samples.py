@@ -10,6 +10,7 @@ import numpy as np
 
 from edgeface import Pipeline, geometry
 from edgeface.arrays import Floats, Pixels
+from edgeface.checks import REFERENCE_SIDE
 from edgeface.demo import PEOPLE, PHOTOS
 from edgeface.errors import ImageError, PackError
 from edgeface.files import find_photos
@@ -59,10 +60,11 @@ def reference_images(pack: Pack, stage: Stage) -> Pixels:
     if stage != "detector":
         return np.stack([_crop(pack, stage, *face) for face in faces])
     # One large face and three small ones, to reach the detector's different levels.
+    tile = REFERENCE_SIDE // 4
     large, *small = (
         geometry.warp(image, geometry.crop_maps(box[None], size, scale)[0], size)
         for (image, box, _), (size, scale) in zip(
-            faces, ((192, 1.5), (64, 1.5), (64, 2), (64, 3)), strict=True
+            faces, ((3 * tile, 1.5), (tile, 1.5), (tile, 2), (tile, 3)), strict=True
         )
     )
     return _canvas(pack, np.hstack([large, np.vstack(small)]))[None]

@@ -30,6 +30,9 @@ def choose_scales(draft: Draft, batches: Sequence[Pixels], stage: str) -> Int8:
     for name, statistics in tensors.items():
         if any(reader.name in outside and reader.op_type != "Shape" for reader in readers[name]):
             ranges[name] = Range(*rounded([*statistics.extremes(), statistics.peak()]))
+    for node in reversed(draft.nodes):  # on one grid, joining is a copy and rounds nothing twice
+        if node.op_type == "Concat" and node.output[0] in ranges:
+            ranges |= {name: ranges[node.output[0]] for name in node.input if len(readers[name]) == 1}
     means = {layer.name: rounded(np.mean(tensors[layer.input[0]].means, 0)) for layer in layers}
     return Int8(ranges, gains, means)
 

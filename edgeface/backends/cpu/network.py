@@ -7,11 +7,11 @@ import onnxruntime
 
 from edgeface.arrays import Floats, Pixels
 from edgeface.cache import CacheEntry
-from edgeface.checks import Reference
+from edgeface.checks import Check, Reference
 from edgeface.hardware import cpu_cores, cpu_name
 from edgeface.options import Precision
 from edgeface.pack import INPUT, Pack, Stage
-from edgeface.precision import INT8_STAGES, Lowering
+from edgeface.precision import Lowering
 
 LIBRARY = f"ONNX Runtime {onnxruntime.__version__}"
 
@@ -35,7 +35,6 @@ class Session:
     """A graph that was lowered for ONNX Runtime."""
 
     def __init__(self, graph: bytes) -> None:
-        self.size = len(graph)
         self._session = open_session(graph)
 
     def __call__(self, images: Pixels) -> list[Floats]:
@@ -44,21 +43,28 @@ class Session:
 
 
 class Network(Session):
-    """In INT8, whose kernels differ between CPUs, it is checked once on each kind of CPU."""
+    """FP32 is what made the references. INT8's kernels differ between CPUs, so each kind checks it once."""
 
     def __init__(self, pack: Pack, stage: Stage, precision: Precision) -> None:
-        precision = precision if stage in INT8_STAGES else "fp32"
-        lowering = Lowering(pack, stage, precision, "onnxruntime")
-
-        def make() -> bytes:
-            graph = lowering.run().graph
-            if precision == "int8":
-                reference = Reference.of(pack, stage)
-                reference.check(Session(graph), precision, LIBRARY, len(graph), timed=False).require(pack)
-            return graph
-
+        self._lowering = lowering = Lowering(pack, stage, precision, "onnxruntime")
         key = *lowering.key(), LIBRARY, cpu_name(), _cpu_features()
-        super().__init__(CacheEntry(f"{stage}-{precision}-cpu", *key).get(make))
+        self.entry = CacheEntry(f"{stage}-{lowering.precision}-cpu", *key)
+        graph = self.entry.get(self._make)
+        self._size = len(graph)
+        super().__init__(graph)
+
+    def check(self) -> Check:
+        return self._check(self, self._size)
+
+    def _make(self) -> bytes:
+        graph = self._lowering.run().graph
+        if self._lowering.precision == "int8":
+            self._check(Session(graph), len(graph)).require(self._lowering.pack)
+        return graph
+
+    def _check(self, session: Session, size: int) -> Check:
+        reference = Reference.of(self._lowering.pack, self._lowering.stage)
+        return reference.check(session, self._lowering.precision, LIBRARY, size, timed=False)
 
 
 def _cpu_features() -> list[str]:

@@ -1,0 +1,79 @@
+"""Rewrites, with the same results, for the integer operations that miss ONNX Runtime's fast kernels.
+
+Those kernels keep channels last, so the transposes that are added here cancel against its own.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto
+
+from edgeface.precision.draft import PLANAR_BYTES, Draft, attribute, attributes
+from edgeface.precision.layers import Rounded
+
+Convolve = Callable[[str, Rounded, dict[str, Any], str], str]
+"""Adds a convolution, given its input, weights, attributes and output."""
+
+_CHANNELS_LAST, _CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
+_OUTPUT_STEP = 8
+_HALVING = {"strides": [2, 2], "pads": [1, 1, 1, 1], "dilations": [1, 1], "group": 1}
+
+
+def fit_kernel(
+    draft: Draft, convolve: Convolve, source: str, rounded: Rounded, options: dict[str, Any], output: str
+) -> None:
+    """The direct convolution needs input channels in fours and output channels in eights."""
+    outputs, spare = len(rounded.bias), -len(rounded.bias) % _OUTPUT_STEP
+    is_halving = all(options.get(name) == value for name, value in _HALVING.items())
+    if is_halving and rounded.levels.shape[1:] == (3, 3, 3) and source == PLANAR_BYTES:
+        # Four pixels side by side are one of 12 channels, and give two of the result's.
+        wide = {"strides": [2, 1], "pads": [1, 1, 1, 0]}
+        twos = convolve(
+            _regroup(draft, source, 12, f"{output}.fours"), _widen(rounded), wide, f"{output}.twos"
+        )
+        _regroup(draft, twos, outputs, output)
+    elif spare and options.get("group", 1) == 1:
+        padded = Rounded(*(np.concatenate([part, part[[0] * spare]]) for part in rounded))
+        bounds = [
+            draft.constant(f"{output}.{n}", [bound], np.int64) for n, bound in enumerate((0, outputs, 1))
+        ]
+        draft.add("Slice", [convolve(source, padded, options, f"{output}.padded"), *bounds], output)
+    else:
+        convolve(source, rounded, options, output)
+
+
+def move(draft: Draft, node: NodeProto, source: str, output: str) -> None:
+    """Repeat `node` on bytes. Resize copies them one at a time, so doubling is done with Gather."""
+    scales = draft.weights.get(node.input[2]) if node.op_type == "Resize" and len(node.input) == 3 else None
+    modes = attribute(node, "coordinate_transformation_mode"), attribute(node, "nearest_mode")
+    if scales is None or scales.tolist() != [1, 1, 2, 2] or modes != (b"asymmetric", b"floor"):
+        draft.add(node.op_type, [source, *node.input[1:]], output, **attributes(node))
+        return
+    zero, one, two = (draft.constant(f"{output}.{value}", value, np.int64) for value in range(3))
+    pixels = draft.add("Transpose", [source], f"{output}.last", perm=_CHANNELS_LAST)
+    shape = draft.add("Shape", [pixels], f"{output}.shape")
+    for axis, number in ((2, two), (1, one)):
+        name = f"{output}.along{axis}"
+        side = draft.add("Mul", [draft.add("Gather", [shape, number], f"{name}.side"), two], f"{name}.twice")
+        places = draft.add("Div", [draft.add("Range", [zero, side, one], f"{name}.to"), two], f"{name}.from")
+        pixels = draft.add("Gather", [pixels, places], name, axis=axis)
+    draft.add("Transpose", [pixels], output, perm=_CHANNELS_FIRST)
+
+
+def _regroup(draft: Draft, source: str, channels: int, output: str) -> str:
+    """Read each row's bytes as pixels of another number of channels, which moves nothing."""
+    pixels = draft.add("Transpose", [source], f"{output}.before", perm=_CHANNELS_LAST)
+    shape = draft.constant(f"{output}.shape", [0, 0, -1, channels], np.int64)
+    return draft.add(
+        "Transpose", [draft.add("Reshape", [pixels, shape], f"{output}.after")], output, perm=_CHANNELS_FIRST
+    )
+
+
+def _widen(rounded: Rounded) -> Rounded:
+    """A 3x3 kernel as a 3x2 one over groups of four pixels. The left group supplies only its last pixel."""
+    outputs = len(rounded.bias)
+    row = np.zeros((2, outputs, 3, 3, 8), np.int8)
+    row[0, ..., 3:6] = row[1, ..., 5:8] = rounded.levels
+    levels = row.reshape(2 * outputs, 3, 3, 2, 4).transpose(0, 4, 1, 2, 3).reshape(2 * outputs, 12, 3, 2)
+    return Rounded(levels, np.tile(rounded.scales, 2), np.tile(rounded.bias, 2))
