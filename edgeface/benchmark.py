@@ -49,8 +49,8 @@ def time_cases(pipeline: Pipeline, frame: Pixels, seconds: float) -> Iterator[tu
 
 def add_made_up_people(pipeline: Pipeline, count: int) -> None:
     shape = count, pipeline.pack.manifest.embedder.dimensions
-    for number, embedding in enumerate(np.random.default_rng(0).standard_normal(shape, np.float32)):
-        pipeline.gallery.add(f"made-up {number}", embedding)
+    embeddings = np.random.default_rng(0).standard_normal(shape, np.float32)
+    pipeline.gallery.add_many([f"made-up {number}" for number in range(count)], embeddings)
 
 
 def sample_frame() -> Pixels:

@@ -1,20 +1,212 @@
 """The checks that a photo must pass before its face stands for a person."""
 
-from edgeface.errors import EnrollmentError, FaceError
+import math
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from edgeface.arrays import Floats
+from edgeface.chain import Chain
+from edgeface.enrollment_options import Check, FaceChoice
+from edgeface.errors import EdgefaceError, EnrollmentError, FaceError
 from edgeface.face import Face
+from edgeface.gallery.centres import SOMEONE_ELSE, unit
+from edgeface.gallery.person import Metadata, checked_embeddings, checked_name
+from edgeface.options import check_choice
+from edgeface.reading import Reading
+
+MIN_SIZE = 32
+"""In pixels. More than naming asks for, since a weak enrolment harms every later decision."""
+BACKGROUND = 1 / 3
+"""A face with at most this share of the largest one's area is not the photo's subject."""
+SAME_PHOTO = 0.99
+_MOST_VOTERS = 512
 
 
-def clear_face(subject: str, faces: list[Face], error: type[FaceError] = FaceError) -> Face:
+class Sample(NamedTuple):
+    """A face that is offered for enrolment. `subject` is what messages call it."""
+
+    subject: str
+    embedding: Floats
+    quality: float = math.inf
+    size: float = math.inf
+
+    @classmethod
+    def of(cls, face: Face, subject: str = "The face") -> "Sample":
+        return cls(subject, face.embedding, face.quality, math.sqrt(face.area))
+
+
+class Refusal(NamedTuple):
+    subject: str
+    reason: str
+    """`"unreadable"`, `"no-face"`, `"several"`, or one of the checks that `allow` can waive."""
+    error: EdgefaceError
+    """Gives the cause, and how to override it."""
+
+
+@dataclass(frozen=True)
+class Enrollment:
+    """What became of the photos offered for one person. True in an `if` when any was accepted."""
+
+    name: str
+    accepted: list[Sample]
+    refused: list[Refusal]
+
+    def __bool__(self) -> bool:
+        return bool(self.accepted)
+
+    def __repr__(self) -> str:
+        reasons = [refusal.reason for refusal in self.refused]
+        return f"<edgeface.Enrollment: {self.name!r}, {len(self.accepted)} accepted, refused {reasons}>"
+
+
+def largest_face(faces: Sequence[Face]) -> Face:
+    return max(faces, key=lambda face: face.area)
+
+
+def central_face(faces: Sequence[Face], height: int, width: int) -> Face:
+    return min(faces, key=lambda face: math.dist(np.add(face.box[:2], face.box[2:]), (width, height)))
+
+
+def clear_face(subject: str, faces: list[Face]) -> Face:
     """The largest face, which must be good enough to tell from others."""
     if not faces:
-        raise error(f"{subject} shows no face. Use a photo with a clear, upright face.")
-    face = max(faces, key=lambda face: face.area)
-    if face.status == "poor":
-        raise error(f"{subject} shows a face that is too poor to recognise. Use a larger or sharper photo.")
+        raise FaceError(f"{subject} shows no face. Use a photo with a clear, upright face.")
+    if (face := largest_face(faces)).status == "poor":
+        raise FaceError(
+            f"{subject} shows a face that is too poor to recognise. Use a larger or sharper photo."
+        )
     return face
 
 
-def face_to_enroll(subject: str, faces: list[Face]) -> Face:
-    if len(faces) > 1:
-        raise EnrollmentError(f"{subject} shows {len(faces)} faces. Crop it to one.")
-    return clear_face(subject, faces, EnrollmentError)
+def offer(reading: Reading, face: FaceChoice = "only", unnamed: str = "The image") -> Sample | Refusal:
+    """The face that a photo is of, or why it has none. Messages call it by its path, or else `unnamed`."""
+    check_choice("face", face, FaceChoice)
+    subject = os.fspath(reading.image) if isinstance(reading.image, str | os.PathLike) else unnamed
+    faces = reading.faces
+    if reading.error or not reading.frame:
+        assert reading.error
+        return Refusal(subject, "unreadable", reading.error)
+    if not faces:
+        remedy = (
+            "Use a photo with a clear, upright face, or look harder with --min-score 0.3 (min_score=0.3)."
+        )
+        return _refusal(subject, "no-face", f"shows no face. {remedy}")
+    if face == "central":
+        return Sample.of(central_face(faces, reading.frame.height, reading.frame.width), subject)
+    largest = largest_face(faces)
+    rivals = sum(other.area > BACKGROUND * largest.area for other in faces)
+    if rivals > 1 and face == "only":
+        remedy = 'Crop it to one, or choose with --face largest or --face central (face="largest").'
+        return _refusal(subject, "several", f"shows {rivals} faces of like size. {remedy}")
+    return Sample.of(largest, subject)
+
+
+def enroll_samples(
+    chain: Chain,
+    name: str,
+    offers: Sequence[Sample | Refusal],
+    *,
+    allow: Collection[Check] = (),
+    metadata: Metadata | None = None,
+) -> Enrollment:
+    """Add the samples that pass the checks to a person, in one write. Their order decides nothing."""
+    name, gallery = checked_name(name), chain.gallery
+    allow = {allow} if isinstance(allow, str) else set(allow)  # type: ignore[arg-type]
+    for check in allow:
+        check_choice("allow", check, Check)
+    samples = [each for each in offers if isinstance(each, Sample)]
+    refused = [each for each in offers if isinstance(each, Refusal)]
+
+    def sift(check: Check, faults: Sequence[str | None]) -> Floats:
+        """Refuse the samples that have a fault, and give the embeddings of the rest."""
+        if check not in allow:
+            override = f'To enrol it anyway, use --allow {check} (allow=["{check}"]).'
+            pairs = list(zip(samples, faults, strict=True))
+            refused.extend(
+                _refusal(each.subject, check, f"{fault} {override}") for each, fault in pairs if fault
+            )
+            samples[:] = [each for each, fault in pairs if not fault]
+        return checked_embeddings([each.embedding for each in samples], gallery.space.dimensions)
+
+    sift("small", [_too_small(each) for each in samples])
+    embeddings = sift("poor", [_too_poor(each, chain) for each in samples])
+    if samples:
+        with gallery.transaction():
+            known = gallery[name].centres if name in gallery else embeddings[:0]
+            embeddings = sift("taken", _taken(embeddings, name, chain))
+            embeddings = sift("different", _different(embeddings, name, known))
+            if len(fresh := _without_repeats(embeddings, known)):
+                gallery.add(name, fresh, metadata=metadata)
+            elif samples and metadata is not None:
+                gallery.set_metadata(name, metadata)
+    return Enrollment(name, samples, refused)
+
+
+def _refusal(subject: str, reason: str, predicate: str) -> Refusal:
+    return Refusal(subject, reason, EnrollmentError(f"{subject} {predicate}"))
+
+
+def _too_small(sample: Sample) -> str | None:
+    if sample.size >= MIN_SIZE:
+        return None
+    return f"shows a face that is too small: {int(sample.size)} pixels, under {MIN_SIZE}. Use a closer photo."
+
+
+def _too_poor(sample: Sample, chain: Chain) -> str | None:
+    if not chain.judge.is_poor(sample.quality):
+        return None
+    return (
+        f"shows a face that is too poor to recognise: quality {sample.quality:.1f}, "
+        f"under {chain.judge.matching.quality_floor:.1f}. Use a sharper photo."
+    )
+
+
+def _taken(embeddings: Floats, name: str, chain: Chain) -> list[str | None]:
+    return [
+        f"shows someone already enrolled as {near[0].name!r} (similarity {near[0].similarity:.2f}). "
+        "Use that name, or rename them."
+        if near and near[0].name != name and near[0].similarity >= chain.judge.threshold
+        else None
+        for near in chain.gallery.search(embeddings)
+    ]
+
+
+def _different(embeddings: Floats, name: str, known: Floats) -> list[str | None]:
+    if not len(embeddings):
+        return []
+    dominant = known[0] if len(known) else _majority(embeddings)
+    if dominant is None:
+        fault = f"is one of several for {name!r} that show different people, none most often. Keep the right ones."
+        return [fault] * len(embeddings)
+    return [
+        f"probably shows someone else: it is {math.degrees(math.acos(max(cosine, -1))):.0f} degrees from the "
+        f"other photos of {name!r}. Check the photo."
+        if cosine <= SOMEONE_ELSE
+        else None
+        for cosine in (embeddings @ dominant).tolist()
+    ]
+
+
+def _majority(embeddings: Floats) -> Floats | None:
+    """The mean of the largest group of like faces, or None if another person is there as often."""
+    voters = embeddings[np.argsort(embeddings[:, 0])]  # so that the order given decides nothing
+    voters = _without_repeats(voters[:: math.ceil(len(voters) / _MOST_VOTERS)], voters[:0])
+    cosines = voters @ voters.T
+    alike = cosines > SOMEONE_ELSE
+    group = alike[(cosines * alike).sum(1).argmax()]
+    if alike[~group][:, ~group].sum(1).max(initial=0) >= group.sum():
+        return None
+    return unit(voters[group].sum(0))
+
+
+def _without_repeats(embeddings: Floats, known: Floats) -> Floats:
+    """Drop copies of a photo, which would count twice."""
+    keep = (embeddings @ known.T).max(1, initial=0) < SAME_PHOTO
+    for start in range(0, len(embeddings), _MOST_VOTERS):
+        block = embeddings[start : start + _MOST_VOTERS]
+        keep[start : start + len(block)] &= np.tril(block @ block.T, -1).max(1) < SAME_PHOTO
+    return embeddings[keep]

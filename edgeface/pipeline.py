@@ -1,25 +1,32 @@
 """The front door: images in, named faces out."""
 
+import logging
 import os
 import weakref
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack
+from typing import Any
 
 import msgspec
 
 from edgeface.arrays import Floats, Pixels
 from edgeface.backends import open_backend
 from edgeface.chain import Chain
-from edgeface.enrollment import clear_face, face_to_enroll
-from edgeface.errors import OptionError
+from edgeface.enrollment import Enrollment, clear_face, enroll_samples, offer
+from edgeface.enrollment_options import Check, FaceChoice
+from edgeface.errors import EnrollmentError, OptionError
 from edgeface.face import Face, Verification
 from edgeface.frames import check_size
 from edgeface.gallery import Gallery
-from edgeface.gallery.decision import Judge
+from edgeface.gallery.decision import Judge, check_rate
+from edgeface.gallery.person import Metadata
 from edgeface.images import ImageLike, is_photo, label, to_frame
+from edgeface.matching import DEFAULT_FALSE_MATCH_RATE
 from edgeface.options import Device, PrecisionChoice, check_range
 from edgeface.pack import MAX_DETECT_SIZE, DetectorSpec, Pack
 from edgeface.reading import read_all
+
+log = logging.getLogger(__name__)
 
 
 class Pipeline:
@@ -30,6 +37,8 @@ class Pipeline:
         pack: A pack's folder. Without one, the built-in pack is used.
         device: `"auto"` takes the CPU only where there is no NVIDIA GPU.
         precision: `"auto"` takes the pack's choice for the device.
+        false_match_rate: The share of strangers that may be given a name. The threshold follows from it,
+            from the pack's measurements and from the gallery's size.
         min_score: The detector confidence that a face must exceed. The default is the pack's.
         detect_size: The long side that larger frames are reduced to for detection. Raise it to find
             smaller faces. The default is the pack's.
@@ -42,21 +51,29 @@ class Pipeline:
         pack: str | os.PathLike[str] | None = None,
         device: Device = "auto",
         precision: PrecisionChoice = "auto",
+        false_match_rate: float = DEFAULT_FALSE_MATCH_RATE,
         min_score: float | None = None,
         detect_size: int | None = None,
     ) -> None:
         self.pack = Pack(pack)
         manifest = self.pack.manifest
         self._detector = _adjusted(manifest.detector, min_score, detect_size)
+        check_rate(false_match_rate)
         with ExitStack() as opened:
             self.gallery = Gallery(gallery, space=manifest.embedder)
             opened.callback(self.gallery.close)
             backend = open_backend(self.pack, device, precision, self._detector.size)
             self.runtime = backend.runtime
-            self.chain = Chain(backend, self._detector, self.gallery, Judge(manifest.matching))
+            judge = Judge(manifest.matching, self.gallery.index, false_match_rate)
+            self.chain = Chain(backend, self._detector, self.gallery, judge)
             opened.callback(self.chain.close)
             # Also runs when the pipeline is collected or the interpreter exits, while CUDA is still there.
             self._close = weakref.finalize(self, opened.pop_all().close)
+
+    @property
+    def threshold(self) -> float:
+        """The least similarity that names a face, with the gallery as it is now."""
+        return self.chain.judge.threshold
 
     def __call__(self, image: ImageLike) -> list[Face]:
         """The faces in an image, the most confident first."""
@@ -81,17 +98,51 @@ class Pipeline:
     def verify(self, a: ImageLike, b: ImageLike) -> Verification:
         """Compare the largest face of each image. Raises `FaceError` if one has no clear face."""
         first, second = (clear_face(label(image), self(image)) for image in (a, b))
-        similarity, threshold = (
-            float(first.embedding @ second.embedding),
-            self.pack.manifest.matching.threshold,
-        )
+        similarity = min(float(first.embedding @ second.embedding), 1.0)
+        threshold = self.chain.judge.threshold_among(1)
         return Verification(similarity >= threshold, similarity, threshold)
 
-    def enroll(self, name: str, image: ImageLike) -> Face:
-        """Add the face in a photo to the person called `name`. Raises `EnrollmentError` if it is unfit."""
-        face = face_to_enroll(label(image), self(image))
-        self.gallery.add(name, face.embedding)
-        return face
+    def enroll(
+        self,
+        name: str,
+        *images: ImageLike,
+        face: FaceChoice = "only",
+        allow: Collection[Check] = (),
+        metadata: Metadata | None = None,
+    ) -> Enrollment:
+        """Add the face in each photo to the person called `name`.
+
+        Raises `EnrollmentError` if no photo is fit. If only some are unfit, those are logged and
+        listed in the result.
+
+        Args:
+            face: Which face to take from a photo of several: `"largest"` or `"central"`.
+            allow: The checks to waive, of `"small"`, `"poor"`, `"taken"` and `"different"`.
+            metadata: A JSON object to keep with the person, in place of any earlier one.
+        """
+        if not images:
+            raise OptionError(f"No photo was given for {name!r}. Call enroll(name, photo, ...).")
+        offers = [
+            offer(reading, face, f"Image {number}" if len(images) > 1 else "The image")
+            for number, reading in enumerate(read_all(self.chain, images), 1)
+        ]
+        enrollment = enroll_samples(self.chain, name, offers, allow=allow, metadata=metadata)
+        errors = [refusal.error for refusal in enrollment.refused]
+        if not enrollment:
+            raise errors[0] if len(errors) == 1 else EnrollmentError("\n".join(map(str, errors)))
+        for error in errors:
+            log.warning("%s", error)
+        return enrollment
+
+    def watch(self, *sources: Any, **options: Any) -> Any:
+        from edgeface.video import Watch
+
+        return Watch(self, *sources, **options)
+
+    def enroll_from(self, name: str, source: Any, **options: Any) -> Any:
+        from edgeface.video import enroll_from
+
+        return enroll_from(self, name, source, **options)
 
     def frame_buffer(self, height: int, width: int, channels: int = 3) -> Pixels:
         """An array to decode frames into. On CUDA it is pinned, and the GPU reads it in place."""

@@ -6,14 +6,17 @@ import typer
 
 from edgeface.cli.options import DeviceOption, JsonOption, PackOption, PrecisionOption
 from edgeface.cli.output import Report
+from edgeface.matching import DEFAULT_FALSE_MATCH_RATE
 
 Photo = Annotated[Path, typer.Argument(help="A photo. Its largest face is compared.", readable=False)]
+FalseMatchRateOption = Annotated[float, typer.Option(help="The share of strangers that may be matched.")]
 
 
 def verify(
     first: Photo,
     second: Photo,
     as_json: JsonOption = False,
+    false_match_rate: FalseMatchRateOption = DEFAULT_FALSE_MATCH_RATE,
     pack: PackOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
@@ -21,7 +24,9 @@ def verify(
     """Say whether two photos show the same person. Exits with 1 if they do not."""
     from edgeface import Pipeline
 
-    with Pipeline(pack=pack, device=device, precision=precision) as pipeline:
+    with Pipeline(
+        pack=pack, device=device, precision=precision, false_match_rate=false_match_rate
+    ) as pipeline:
         result = pipeline.verify(first, second)
     Report(as_json, same=4, similarity=10, threshold=0).add(dataclasses.asdict(result))
     raise typer.Exit(0 if result else 1)

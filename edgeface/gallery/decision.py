@@ -1,21 +1,65 @@
 """Turns similarities into a name, or into the reason for none."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sized
 
+from edgeface.errors import OptionError
 from edgeface.face import Status
 from edgeface.gallery import Match
-from edgeface.matching import Matching
+from edgeface.matching import DEFAULT_FALSE_MATCH_RATE, Matching
+
+MARGIN = 0.05
+"""How far the nearest person must be ahead of the next."""
+MIN_SIZE = 16
+"""In pixels, as the square root of the box's area. A smaller face is poor, whatever the embedder says."""
+SPARE_CENTRES = 30
+"""Counted on top of the gallery's own. The people at one door look more alike than the pack's sample did,
+and without this a gallery of two or three would get a threshold that leaves no room for that."""
 
 
-@dataclass(frozen=True)
 class Judge:
-    matching: Matching
+    """Names at most about `false_match_rate` of strangers, however many `centres` they are compared with."""
 
-    def decide(self, quality: float, matches: list[Match]) -> tuple[Status, str | None, float | None]:
-        """A face's status, name and similarity."""
-        similarity = matches[0].similarity if matches else None
-        if not quality >= self.matching.quality_floor:
+    def __init__(
+        self, matching: Matching, centres: Sized = (), false_match_rate: float = DEFAULT_FALSE_MATCH_RATE
+    ) -> None:
+        self.matching = matching
+        self.false_match_rate = false_match_rate
+        self._centres = centres
+        self._latest = -1, math.inf
+
+    @property
+    def threshold(self) -> float:
+        """The least similarity that names a face, with the gallery as it is now."""
+        count, threshold = self._latest
+        if count != (count := len(self._centres)):
+            threshold = self.threshold_among(count)
+            self._latest = count, threshold
+        return threshold
+
+    def threshold_among(self, centres: int) -> float:
+        return self.matching.threshold_at(self.false_match_rate / (centres + SPARE_CENTRES))
+
+    def is_poor(self, quality: float, size: float = math.inf) -> bool:
+        return not (quality >= self.matching.quality_floor and size >= MIN_SIZE)
+
+    def decide(
+        self, quality: float, matches: list[Match], size: float = math.inf
+    ) -> tuple[Status, str | None, float | None]:
+        """A face's status, name and similarity, from its two nearest people and its size in pixels."""
+        name, similarity = matches[0] if matches else (None, None)
+        if self.is_poor(quality, size):
             return "poor", None, similarity
-        if similarity is not None and similarity >= self.matching.threshold:
-            return "known", matches[0].name, similarity
-        return "unknown", None, similarity
+        if similarity is None or not similarity >= self.threshold:
+            return "unknown", None, similarity
+        if len(matches) > 1 and similarity - matches[1].similarity < MARGIN:
+            return "unknown", None, similarity
+        return "known", name, similarity
+
+
+def check_rate(false_match_rate: float) -> None:
+    if not 0 < false_match_rate < 1:
+        raise OptionError(
+            f"false_match_rate cannot be {false_match_rate!r}. "
+            "Give the share of strangers that may be named, between 0 and 1, such as 0.001."
+        )

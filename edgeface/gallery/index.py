@@ -47,17 +47,30 @@ class Index:
     def scales(self) -> Floats:
         return self._scales[: self._rows]
 
+    def reserve(self, rows: int) -> None:
+        """Make room for `rows` and half as many again. Untouched room takes no memory."""
+        if rows > len(self._codes):
+            codes, scales = self.codes, self.scales
+            self._codes = np.empty((rows + rows // 2, self.dimensions), np.int8)
+            self._scales = np.empty(len(self._codes), np.float32)
+            self._codes[: self._rows], self._scales[: self._rows] = codes, scales
+
     def append(self, codes: Codes) -> range:
         rows = range(self._rows, self._rows + len(codes))
-        if rows.stop > len(self._codes):
-            capacity = max(rows.stop, 2 * len(self._codes))
-            self._codes = np.pad(self.codes, ((0, capacity - self._rows), (0, 0)))
-            self._scales = np.pad(self.scales, (0, capacity - self._rows))
-        self._codes[rows.start : rows.stop] = codes
-        self._scales[rows.start : rows.stop] = 1 / np.linalg.norm(codes, axis=1)
+        self.reserve(rows.stop)
+        added = self._codes[rows.start : rows.stop]
+        added[:] = codes
+        if rows:
+            squares = np.asarray(numkong.dot(added, added), np.float32)
+            self._scales[rows.start : rows.stop] = 1 / np.sqrt(squares)
         self._rows = rows.stop
         self._note(rows)
         return rows
+
+    def clear(self) -> None:
+        self._codes[: self._rows] = self._scales[: self._rows] = 0
+        self._note(range(self._rows))
+        self._rows = 0
 
     def remove(self, row: int) -> None:
         """Erase a row. The last row takes its place."""
@@ -83,9 +96,9 @@ class Index:
         return rows
 
     def similarities(self, embeddings: Floats, rows: Ints) -> Floats:
-        """The cosine of each embedding to each of its `rows`; minus infinity for row -1."""
-        cosines = np.einsum("nkd,nd->nk", self.codes[rows], embeddings) * self.scales[rows]
-        return np.where(rows < 0, -np.inf, cosines)
+        """The cosine of each embedding to each of its `rows`. That to row -1 means nothing."""
+        codes = self.codes.take(rows, 0).astype(np.float32)
+        return (codes @ embeddings[:, :, None])[:, :, 0] * self.scales.take(rows)
 
     def _note(self, rows: range) -> None:
         self._changes.append(rows)

@@ -1,0 +1,111 @@
+"""Measures what a pack's `Matching` holds: how high strangers score, and which faces are too poor."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edgeface.arrays import Floats, Pixels
+from edgeface.errors import OptionError
+from edgeface.evaluation.subjects import Subjects, embed_subjects
+from edgeface.frames import Frame
+from edgeface.images import read_image
+from edgeface.matching import PROVISIONAL, REFERENCE_RATE, Matching
+from edgeface.pipeline import Pipeline
+
+MIN_PEOPLE = 30
+MIN_PAIRS = 5_000
+_MOST_FACES = 5_000  # 12 million pairs
+_MOST_BLURRED = 100
+_USELESS_SIZE = 10  # pixels across a face at which nobody can be told apart
+_SURE_COUNT = 20  # a rate is measured only where this many pairs exceed its score
+_HIGHEST = 0.9999
+
+
+def measure_matching(
+    pipeline: Pipeline, photos: Sequence[Path], labels: Sequence[str] | None = None
+) -> Matching:
+    """The `Matching` of the pipeline's embedder. It takes nothing from the pack's present one.
+
+    With `labels`, a person for each photo, and `MIN_PEOPLE` and `MIN_PAIRS` reached, the threshold is
+    measured. Otherwise it is a cautious guess from how these faces spread, and `pairs` is zero.
+    """
+    if labels is not None and len(labels) != len(photos):
+        raise OptionError(f"There are {len(photos)} photos and {len(labels)} labels. Give one for each.")
+    return fit_matching(pipeline, photos, labels, embed_subjects(pipeline, photos))
+
+
+def fit_matching(
+    pipeline: Pipeline, photos: Sequence[Path], labels: Sequence[str] | None, subjects: Subjects
+) -> Matching:
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(subjects.found))[:_MOST_FACES]
+    floor = _quality_floor(pipeline, [photos[row] for row in rows[:_MOST_BLURRED]])
+    rows = rows[subjects.qualities[rows] >= floor]
+    people = rows if labels is None else np.unique(labels, return_inverse=True)[1][rows]
+    scores = impostor_scores(subjects.embeddings[rows], people)
+    if labels is not None and len(set(people)) >= MIN_PEOPLE and len(scores) >= MIN_PAIRS:
+        (threshold, step), pairs = fit_tail(scores), len(scores)
+    else:
+        (threshold, step), pairs = guess_tail(scores), 0
+    threshold = min(round(threshold, 4), _HIGHEST)
+    return Matching(threshold=threshold, step=round(step, 4), quality_floor=round(floor, 2), pairs=pairs)
+
+
+def impostor_scores(embeddings: Floats, people: np.ndarray) -> Floats:
+    """The cosine of each pair of different people."""
+    return (embeddings @ embeddings.T)[people[:, None] < people]
+
+
+def fit_tail(scores: Floats) -> tuple[float, float]:
+    """`threshold` and `step`: a line through the rarest two decades that the scores show reliably.
+
+    True tails bend below such a line, so beyond the data it errs towards naming nobody.
+    """
+    rates = _SURE_COUNT / len(scores) * np.logspace(0, 2, 9)
+    rates = rates[rates < 0.1]
+    step, at_reference = np.polyfit(
+        np.log10(REFERENCE_RATE / rates), _spread(np.quantile(scores, 1 - rates)), 1
+    )
+    return math.tanh(at_reference), max(float(step), 0)
+
+
+def guess_tail(scores: Floats) -> tuple[float, float]:
+    """From a few pairs, up to half of which may be of one person, so that only the lower half is trusted."""
+    if len(scores) < 10:
+        return PROVISIONAL.threshold, PROVISIONAL.step
+    spread = _spread(scores)
+    middle = float(np.median(spread))
+    deviation = math.sqrt(np.mean((spread[spread <= middle] - middle) ** 2))
+    # A normal tail reaches one in a million at 4.75 deviations. Faces' tails are longer.
+    rise = max(7 * deviation, 0.55)
+    return math.tanh(max(middle, 0) + rise), rise / 10
+
+
+def _spread(cosines: np.ndarray) -> np.ndarray:
+    return np.arctanh(np.clip(cosines, -_HIGHEST, _HIGHEST))
+
+
+def _quality_floor(pipeline: Pipeline, photos: Sequence[Path]) -> float:
+    """A length between those of clear and of useless faces, or zero if blurring does not shorten it."""
+    if not photos:
+        return 0.0
+    clear, blurred = np.array([_lengths(pipeline, read_image(photo)) for photo in photos]).T
+    high, low = np.median(clear), np.median(blurred)
+    if not (low < 0.9 * high and np.mean(blurred < clear) >= 0.8):
+        return 0.0
+    return float(low + 0.4 * (high - low))
+
+
+def _lengths(pipeline: Pipeline, image: Pixels) -> list[float]:
+    """The quality of a photo's most confident face, as it is and with its detail taken away."""
+    chain = pipeline.chain
+    row = chain.detect(Frame.of(image), pipeline.pack.manifest.detector.min_score / 2)[:1]
+    height, width = image.shape[:2]
+    shrink = min(_USELESS_SIZE / math.sqrt(np.prod(row[0, 2:4] - row[0, :2])), 1)
+    small = cv2.resize(
+        image, (math.ceil(width * shrink), math.ceil(height * shrink)), interpolation=cv2.INTER_AREA
+    )
+    frames = [Frame.of(image), Frame.of(cv2.resize(small, (width, height)))]
+    return [faces[0].quality for faces in chain.recognise(frames, lambda *_: row)]

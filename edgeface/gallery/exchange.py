@@ -1,0 +1,142 @@
+"""Files that carry people between galleries. An export is JSON Lines: a header, then a person a line."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+
+from edgeface.errors import GalleryError
+from edgeface.gallery.centres import MAX_CENTRES, MAX_PHOTOS, SOMEONE_ELSE, layout
+from edgeface.gallery.person import Person, Record, checked_name, encode_metadata
+from edgeface.gallery.roster import Roster
+from edgeface.gallery.store import FORMAT, Store, check_format, check_space
+from edgeface.pack import EmbedderSpec
+
+_SQLITE = b"SQLite format 3\0"
+
+
+class Imported(NamedTuple):
+    """Counts of people."""
+
+    added: int
+    updated: int
+    removed: int
+
+
+class _Header(Struct):
+    edgeface_gallery: int
+    space: str
+    dimensions: int
+    people: int
+
+
+class _Centre(Struct):
+    photos: Annotated[int, Meta(ge=1, le=MAX_PHOTOS)]
+    code: bytes
+
+
+class _Person(Struct):
+    name: str
+    centres: Annotated[list[_Centre], Meta(min_length=1, max_length=MAX_CENTRES)]
+    metadata: dict[str, Any] = {}
+
+
+def write(file: Path, space: EmbedderSpec, records: Sequence[Record]) -> None:
+    with drafted(file) as draft, draft.open("wb") as lines:
+        lines.write(msgspec.json.encode(_Header(FORMAT, space.space, space.dimensions, len(records))) + b"\n")
+        for name, stored, metadata in records:
+            centres = [
+                _Centre(photos, code.tobytes())
+                for photos, code in np.frombuffer(stored, layout(space.dimensions)).tolist()
+            ]
+            person = {"name": name, "metadata": msgspec.Raw(metadata or "{}"), "centres": centres}
+            lines.write(msgspec.json.encode(person) + b"\n")
+
+
+def read(file: Path, space: EmbedderSpec) -> list[Record]:
+    """The people of an export or of a gallery."""
+    try:
+        with file.open("rb") as start:
+            is_gallery = start.read(len(_SQLITE)) == _SQLITE
+        return _read_gallery(file, space) if is_gallery else _read_export(file, space)
+    except OSError as error:
+        raise GalleryError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
+
+
+def check_same_person(file: object, here: Person, there: Person) -> None:
+    if (here.centres @ there.centres[0]).max() <= SOMEONE_ELSE:
+        raise GalleryError(
+            f"{here.name!r} in {file} is not the person of that name in this gallery, so nothing was imported. "
+            "Rename or remove one of them first."
+        )
+
+
+@contextmanager
+def drafted(file: Path) -> Iterator[Path]:
+    """A private file that takes the place of `file`, durably, if the block succeeds."""
+    try:
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".draft-") as folder:
+            draft = Path(folder, "draft")
+            draft.touch(0o600)
+            yield draft
+            _sync(draft)
+            draft.replace(file)
+        _sync(file.parent)
+    except OSError as error:
+        raise GalleryError(f"Cannot write {file}: {error.strerror}. Choose another file.") from None
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _read_gallery(file: Path, space: EmbedderSpec) -> list[Record]:
+    with closing(Store(file, space)) as store, store.transaction():
+        Roster(space.dimensions).follow(store)  # checks every entry
+        return list(store.records())
+
+
+def _read_export(file: Path, space: EmbedderSpec) -> list[Record]:
+    header, records, number = None, {}, 1
+    try:
+        with file.open(encoding="utf-8-sig") as lines:
+            for number, line in enumerate(lines, 1):  # noqa: B007 - the message below uses it
+                if line.isspace():
+                    continue
+                if header is None:
+                    header = msgspec.json.decode(line, type=_Header)
+                    check_format(file, header.edgeface_gallery)
+                    check_space(file, header.space, header.dimensions, space)
+                    continue
+                record = _record(msgspec.json.decode(line, type=_Person), space.dimensions)
+                if records.setdefault(record.name, record) is not record:
+                    raise ValueError(f"{record.name!r} appears twice")
+        if header is None:
+            raise ValueError("it is empty")
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise GalleryError(
+            f"{file}, line {number}, is not as `edgeface gallery export` writes it: {error}. Export it again."
+        ) from None
+    if len(records) != header.people:
+        raise GalleryError(
+            f"{file} holds {len(records):,} people, and its first line says {header.people:,}. "
+            "It may be cut short: copy it again."
+        )
+    return list(records.values())
+
+
+def _record(person: _Person, dimensions: int) -> Record:
+    if any(len(centre.code) != dimensions or not any(centre.code) for centre in person.centres):
+        raise ValueError(f"a centre is not a direction of {dimensions} values")
+    centres = b"".join(centre.photos.to_bytes(2, "little") + centre.code for centre in person.centres)
+    return Record(checked_name(person.name), centres, encode_metadata(person.metadata))

@@ -1,0 +1,92 @@
+"""What a gallery holds about one person, and what it accepts as a name, metadata and embeddings."""
+
+import json
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgeface.arrays import Floats
+from edgeface.errors import GalleryError
+from edgeface.gallery.centres import layout, unit
+
+Metadata = Mapping[str, Any]
+
+MAX_NAME = 1_000
+MAX_METADATA = 1_000_000
+
+
+class Record(NamedTuple):
+    """A person as they are stored."""
+
+    name: str
+    centres: bytes
+    metadata: str
+    """A JSON object, or empty."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Person:
+    name: str
+    centres: Floats = field(repr=False)
+    """Up to three unit vectors, the dominant one first."""
+    photos: tuple[int, ...]
+    """How many photos each centre has absorbed."""
+    metadata: dict[str, Any]
+
+    @classmethod
+    def of(cls, record: Record, dimensions: int) -> "Person":
+        centres = np.frombuffer(record.centres, layout(dimensions))
+        photos = tuple(centres["photos"].tolist())
+        return cls(record.name, unit(centres["code"]), photos, json.loads(record.metadata or "{}"))
+
+
+def composed(name: str) -> str:
+    """The one spelling of a name under which it is stored."""
+    if not isinstance(name, str):
+        raise GalleryError(f"A name must be text, not {type(name).__name__}. Pass a str.")
+    return unicodedata.normalize("NFC", name)
+
+
+def checked_name(name: str) -> str:
+    name = composed(name)
+    if not name.strip() or len(name) > MAX_NAME:
+        raise GalleryError(f"A name cannot be blank or over {MAX_NAME:,} characters. Choose another.")
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        raise GalleryError(f"The name {name!r} is not valid Unicode. Spell it in UTF-8.") from None
+    return name
+
+
+def encode_metadata(metadata: Metadata) -> str:
+    if not isinstance(metadata, Mapping):
+        raise GalleryError('Metadata must be a JSON object. Give one such as {"team": "sales"}.')
+    try:
+        text = json.dumps(dict(metadata), allow_nan=False, separators=(",", ":")) if metadata else ""
+    except (TypeError, ValueError, RecursionError) as error:
+        raise GalleryError(f"The metadata is not JSON: {error}. Use plain JSON values.") from None
+    if len(text) > MAX_METADATA:
+        raise GalleryError(f"The metadata is over {MAX_METADATA:,} bytes. Store a link to it instead.")
+    return text
+
+
+def checked_embeddings(embeddings: ArrayLike, dimensions: int) -> Floats:
+    """One embedding or several, of any length, as unit rows."""
+    try:
+        given = np.asarray(embeddings, np.float32)
+    except (TypeError, ValueError):
+        raise GalleryError("An embedding must be an array of numbers. Use a face's `embedding`.") from None
+    if given.shape != (0,) and (given.ndim > 2 or given.shape[-1:] != (dimensions,)):
+        raise GalleryError(
+            f"This gallery's embeddings have {dimensions} values, and an array of shape {given.shape} was "
+            "given. Use embeddings from the pack that made the gallery."
+        )
+    rows = given.reshape(-1, dimensions)
+    lengths = np.sqrt(np.einsum("nd,nd->n", rows, rows))
+    if not (np.isfinite(lengths) & (lengths > 0)).all():
+        raise GalleryError("An embedding is zero, infinite or not a number. Use a face's `embedding`.")
+    return rows / lengths[:, None]

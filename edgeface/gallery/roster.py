@@ -1,0 +1,102 @@
+"""The store's people in memory, kept current by reading the end of its log."""
+
+import threading
+from array import array
+from collections.abc import MutableSequence
+from itertools import chain, repeat
+from typing import TypeVar
+
+import numpy as np
+
+from edgeface.gallery.centres import layout
+from edgeface.gallery.index import Index
+from edgeface.gallery.store import Entries, Store
+
+T = TypeVar("T")
+
+
+class Roster:
+    def __init__(self, dimensions: int) -> None:
+        self.lock = threading.RLock()
+        self.index = Index(dimensions)
+        self.ids: dict[str, int] = {}
+        """Each person's entry in the log."""
+        self.row_names: list[str] = []
+        self._row_ids = array("q")
+        self._row_checksums = array("q")  # an entry's checksum is on one of its rows, and zero on the others
+        self._digest = 0
+        self._last_id = 0
+
+    def follow(self, store: Store) -> None:
+        """Take in what has changed. Nothing is taken unless the result matches the store's digest."""
+        digest = store.digest()
+        if digest == self._digest:
+            return
+        if not self._read(store, self._last_id, digest) and not (
+            self._last_id and self._read(store, 0, digest)
+        ):
+            raise store.damaged("its people do not match their checksum")
+
+    def _read(self, store: Store, after: int, digest: int) -> bool:
+        gone, kept = self._rows_of(store.erased_after(after)) if after else [], 0
+        if after:
+            kept = self._digest - sum(self._row_checksums[row] for row in gone)
+        # Joined at once, so that a large gallery is not held as millions of small objects.
+        runs = [
+            (run._replace(centres=()), b"".join(run.centres), list(map(len, run.centres)))
+            for run in store.entries_after(after)
+        ]
+        if kept + sum(int(run.checksums.sum()) for run, _, _ in runs) != digest:
+            return False
+        size = layout(self.index.dimensions).itemsize
+        if any(len(centres) % size for _, centres, _ in runs):
+            return False
+        last_id = store.last_id()
+        with self.lock:
+            if after:
+                self._forget(gone)
+            else:
+                self._clear()
+            self.index.reserve(len(self.index) + sum(len(centres) for _, centres, _ in runs) // size)
+            runs.reverse()
+            while runs:
+                self._learn(*runs.pop())
+            self._digest, self._last_id = digest, last_id
+        return True
+
+    def _rows_of(self, ids: list[int]) -> list[int]:
+        if not ids:
+            return []
+        return np.flatnonzero(np.isin(np.frombuffer(self._row_ids, np.int64), ids)).tolist()
+
+    def _learn(self, run: Entries, joined: bytes, sizes: list[int]) -> None:
+        centres = np.frombuffer(joined, layout(self.index.dimensions))
+        counts = np.array(sizes) // centres.itemsize
+        checksums = np.zeros(len(centres), np.int64)
+        checksums[counts.cumsum() - 1] = run.checksums
+        self.index.append(centres["code"])
+        self.ids.update(zip(run.names, run.ids, strict=True))
+        single = len(centres) == len(sizes)
+        self.row_names += (
+            run.names if single else chain.from_iterable(map(repeat, run.names, counts.tolist()))
+        )
+        self._row_ids.frombytes(np.repeat(np.array(run.ids, np.int64), counts).tobytes())
+        self._row_checksums.frombytes(checksums.tobytes())
+
+    def _forget(self, rows: list[int]) -> None:
+        for row in reversed(rows):
+            self.ids.pop(self.row_names[row], None)
+            self.index.remove(row)
+            _swap_out(self.row_names, row)
+            _swap_out(self._row_ids, row)
+            _swap_out(self._row_checksums, row)
+
+    def _clear(self) -> None:
+        self.index.clear()
+        self.ids.clear()
+        del self.row_names[:], self._row_ids[:], self._row_checksums[:]
+
+
+def _swap_out(column: MutableSequence[T], row: int) -> None:
+    column[row] = column[-1]
+    column.pop()
