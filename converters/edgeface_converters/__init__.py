@@ -1,3 +1,8 @@
 """Turns trained networks into edgeface packs, and trains them. Needs the `convert` extra."""
 
-import edgeface  # noqa: F401 - switches ONNX Runtime's telemetry off before it loads
+from edgeface.extras import require  # importing edgeface first switches ONNX Runtime's telemetry off
+from edgeface_converters.descriptions import Detector, Embedder, Landmarks
+
+require("torch", "convert")
+
+__all__ = ["Detector", "Embedder", "Landmarks"]

@@ -54,6 +54,18 @@ class UnitLength(nn.Module):
         return raw / length.clamp(min=1e-12), length.reshape(-1)
 
 
+class Points(nn.Module):
+    """A landmark network's ten values to five points, as shares of the crop's side."""
+
+    def __init__(self, x_values_first: bool, span: tuple[float, float]) -> None:
+        super().__init__()
+        self.x_values_first, (self.start, self.end) = x_values_first, span
+
+    def forward(self, values: Tensor) -> Tensor:
+        points = values.reshape(-1, 2, 5).transpose(1, 2) if self.x_values_first else values.reshape(-1, 5, 2)
+        return (points - self.start) * (1 / (self.end - self.start))
+
+
 @dataclass(frozen=True)
 class Model:
     """A network with its description."""

@@ -7,8 +7,9 @@ import numpy as np
 import onnx
 import torch
 from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
+from torch import Tensor, nn
 
-from edgeface.pack import INPUT, OUTPUTS
+from edgeface.pack import INPUT, OUTPUTS, Stage
 from edgeface.precision.graphs import set_nodes
 from edgeface_converters.contract import Model
 
@@ -17,27 +18,34 @@ OPSET = 17  # the highest that TensorRT 8.6 reads
 
 def export(model: Model) -> ModelProto:
     """The batch is free in every graph, and so are the detector's height and width."""
-    outputs = OUTPUTS[model.stage]
-    axes = {name: {0: "batch"} for name in (INPUT, *outputs)}
-    if model.stage == "detector":
-        axes[INPUT] |= {2: "height", 3: "width"}
+    image = torch.zeros(1, 3, model.size, model.size)
+    exported = trace(model.wrapped(), {INPUT: image}, model.stage, OUTPUTS[model.stage])
+    fold_channel_swap(exported.graph)
+    return exported
+
+
+def trace(module: nn.Module, inputs: dict[str, Tensor], stage: Stage, outputs: list[str]) -> ModelProto:
+    """Export a stage, or one end of it."""
+    axes = {name: {0: "batch"} for name in (*inputs, *outputs)}
+    if stage == "detector":
+        for name in inputs:
+            axes[name] |= {2: "height", 3: "width"} if name == INPUT else {2: f"{name}.y", 3: f"{name}.x"}
         axes[outputs[0]] |= {1: "anchors"}
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer warns of every constant
         torch.onnx.export(
-            model.wrapped(),
-            (torch.zeros(1, 3, model.size, model.size),),
+            module,
+            tuple(inputs.values()),
             file,  # type: ignore[arg-type]
             dynamo=False,
             opset_version=OPSET,
-            input_names=[INPUT],
+            input_names=list(inputs),
             output_names=outputs,
             dynamic_axes=axes,
         )
     exported = onnx.load_from_string(file.getvalue())
     _constants_to_weights(exported.graph)
-    _fold_channel_swap(exported.graph)
     return exported
 
 
@@ -60,13 +68,14 @@ def _constants_to_weights(graph: GraphProto) -> None:
         graph.node.remove(node)
 
 
-def _fold_channel_swap(graph: GraphProto) -> None:
+def fold_channel_swap(graph: GraphProto) -> None:
     """Where BGR becomes RGB just before a convolution, reorder that convolution's weights instead."""
     weights = {weight.name: weight for weight in graph.initializer}
     swap = next((node for node in graph.node if node.name == "/0/Gather"), None)  # from `Normalise`
     readers = [node for node in graph.node if swap and swap.output[0] in node.input]
     if not swap or not all(
-        node.op_type == "Conv" and weights[node.input[1]].dims[1] == 3 for node in readers
+        node.op_type == "Conv" and node.input[1] in weights and weights[node.input[1]].dims[1] == 3
+        for node in readers
     ):
         return
     for conv in readers:

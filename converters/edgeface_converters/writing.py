@@ -2,15 +2,28 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from edgeface.errors import PackError
 from edgeface.files import write_atomically
 from edgeface.matching import Matching
-from edgeface.pack import FORMAT, MANIFEST, OUTPUTS, Manifest, Pack, encode_manifest
+from edgeface.pack import (
+    BUILTIN,
+    CALIBRATION,
+    FORMAT,
+    MANIFEST,
+    OUTPUTS,
+    REFERENCE,
+    Manifest,
+    Pack,
+    encode_manifest,
+)
 from edgeface_converters.contract import Graph
 
 
@@ -35,3 +48,39 @@ def write_pack(folder: Path, graphs: Iterable[Graph], *, name: str, terms: str, 
     manifest = Manifest(format=FORMAT, name=name, terms=terms, matching=matching, **specs)
     write_atomically(folder / MANIFEST, encode_manifest(manifest))
     return Pack(folder)
+
+
+@contextmanager
+def drafting(out: Path) -> Iterator[Path]:
+    """An empty folder that takes the place of `out` only if the work succeeds."""
+    out = out.resolve()
+    try:
+        _refuse_other_files(out)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
+            draft = Path(scratch, "new")
+            draft.mkdir()
+            yield draft
+            _refuse_other_files(out)
+            old = out.rename(Path(scratch, "old")) if out.exists() else None
+            try:
+                draft.rename(out)
+            finally:
+                if old and not out.exists():
+                    old.rename(out)
+    except OSError as error:
+        raise PackError(
+            f"Cannot write {out}: {error.strerror}. Choose another folder for the pack."
+        ) from None
+
+
+def _refuse_other_files(out: Path) -> None:
+    """Only an earlier pack is replaced, and never with the checkpoints or the gallery that lie beside it."""
+    if out == BUILTIN.resolve():
+        raise PackError("The built-in pack is part of edgeface. Choose another folder for yours.")
+    names = {file.name for file in out.iterdir()} if out.exists() else set()
+    own = {MANIFEST, *(f"{stage}.{kind}" for stage in OUTPUTS for kind in ("onnx", CALIBRATION, REFERENCE))}
+    if others := names - own if MANIFEST in names else names:
+        raise PackError(
+            f"{out} holds files that are not a pack's, such as {min(others)}. Choose a new folder."
+        )

@@ -30,10 +30,22 @@ def cell_corners(cells: Tensor) -> Tensor:
     return column.reshape(1, -1, 1, 1) * across + row.reshape(-1, 1, 1, 1) * down
 
 
-def decode_level(offsets: Tensor, scores: Tensor, anchors: Anchors) -> Tensor:
-    """One level's `by_anchor` offsets and scores to (batch, anchors, 5): x1, y1, x2, y2 and score."""
+def decode_level(offsets: Tensor, scores: Tensor, anchors: Anchors, limit: Tensor | None = None) -> Tensor:
+    """One level's `by_anchor` offsets and scores to (batch, anchors, 5): x1, y1, x2, y2 and score.
+
+    `limit` is the image's width and height, for networks that clamp anchors' centres and sizes to it.
+    """
     root = anchors.aspect**0.5
     sizes = torch.tensor([(size / root, size * root) for size in anchors.sizes], device=offsets.device)
-    centres = (cell_corners(offsets) + 0.5) * anchors.stride + offsets[..., :2] * (CENTRE_VARIANCE * sizes)
+    centres = (cell_corners(offsets) + 0.5) * anchors.stride
+    if limit is not None:
+        centres, sizes = centres.minimum(limit), sizes.minimum(limit)
+    centres = centres + offsets[..., :2] * (CENTRE_VARIANCE * sizes)
     halves = (offsets[..., 2:] * SIZE_VARIANCE).exp() * (sizes / 2)
-    return torch.cat([centres - halves, centres + halves, scores], -1).reshape(offsets.shape[0], -1, 5)
+    return as_rows(centres - halves, centres + halves, scores)
+
+
+def as_rows(*columns: Tensor) -> Tensor:
+    """Join `by_anchor` tensors side by side, as (batch, anchors, values)."""
+    cells = torch.cat(columns, -1)
+    return cells.reshape(columns[0].shape[0], -1, int(cells.shape[-1]))

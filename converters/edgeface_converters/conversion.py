@@ -1,0 +1,172 @@
+"""Trained networks to a checked pack, in one call."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+from torch import nn
+
+from edgeface import Pipeline
+from edgeface.backends.cpu.network import open_session
+from edgeface.checks import Check, CheckError
+from edgeface.checks.agreement import FLOORS, agreements
+from edgeface.demo import PEOPLE, PHOTOS
+from edgeface.errors import OptionError, PackError
+from edgeface.files import find_photos, photos_by_person
+from edgeface.pack import INPUT, Pack, Stage
+from edgeface.progress import progress, stderr_console
+from edgeface_converters import calibration
+from edgeface_converters.calibration.samples import reference_images
+from edgeface_converters.descriptions import Description, Detector, Embedder, Landmarks, describe, is_file
+from edgeface_converters.fidelity import check_export, explain_failure, planar
+from edgeface_converters.onnx_files import pick_model
+from edgeface_converters.sources import Source, open_source
+from edgeface_converters.writing import drafting, write_pack
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Conversion:
+    pack: Pack
+    checks: list[Check]
+
+
+class ConversionError(CheckError):
+    """A converted network is below its floor. `checks` has every row that was measured."""
+
+    def __init__(self, message: str, checks: Sequence[Check] = ()) -> None:
+        super().__init__(message)
+        self.checks = checks
+
+
+def convert(
+    folder: PathLike | None = None,
+    *,
+    out: PathLike,
+    detector: PathLike | nn.Module | Detector | None = None,
+    landmarks: PathLike | nn.Module | Landmarks | None = None,
+    embedder: PathLike | nn.Module | Embedder | None = None,
+    calibrate: PathLike | Iterable[PathLike] | None = None,
+    labelled: PathLike | None = None,
+    terms: str = "Each converted model keeps its own licence.",
+) -> Conversion:
+    """Make a pack. A stage that is left out comes from the built-in pack.
+
+    Args:
+        folder: ONNX files, such as InsightFace's, from which to take the detector and the embedder.
+        out: The pack's folder. An earlier pack there is replaced once the new one has passed its checks.
+        detector, landmarks, embedder: A checkpoint or an ONNX file, or a description from
+            `edgeface_converters` that holds one of those or an `nn.Module`.
+        calibrate: Photos, or folders of them, like those that the pack will see. INT8 needs them.
+        labelled: A folder per person, on which to measure the threshold and the quality floor.
+        terms: The licence to state in the pack.
+    """
+    descriptions = _descriptions(folder, {"detector": detector, "landmarks": landmarks, "embedder": embedder})
+    photos = [] if calibrate is None else _photos([calibrate] if is_file(calibrate) else calibrate)
+    if labelled is not None:
+        _photos([labelled])
+    if not descriptions and not photos and labelled is None:
+        raise OptionError("There is nothing to convert. Give a model, or photos to calibrate on.")
+    out, builtin = Path(out), Pack()
+    with drafting(out) as draft:
+        sources = [_open(stage, description) for stage, description in descriptions.items()]
+        pack = write_pack(
+            draft,
+            [source.graph for source in sources],
+            name=out.resolve().name,
+            terms=terms,
+            matching=builtin.manifest.matching,
+        )
+        pack.update(terms=_terms(pack, sources, terms))
+        checks = _check_exports(pack, sources)
+        del sources  # calibration needs their memory
+
+        if "embedder" in descriptions and _embeds_like(pack, builtin):
+            pack.update(embedder=replace(pack.manifest.embedder, space=builtin.manifest.embedder.space))
+        if labelled is not None or pack.manifest.embedder.space != builtin.manifest.embedder.space:
+            _measure_matching(pack, photos, labelled)
+        checks += calibration.calibrate(pack, photos, descriptions.keys() or (pack.stages if photos else ()))
+        try:
+            for check in checks:
+                check.require(pack)
+        except CheckError as error:
+            raise ConversionError(str(error).replace(str(draft), str(out)), checks) from None
+    return Conversion(Pack(out), checks)
+
+
+def _descriptions(folder: PathLike | None, given: dict[Stage, object]) -> dict[Stage, Description]:
+    descriptions = {}
+    for stage, model in given.items():
+        description = describe(stage, model)
+        if description.model is None and folder is not None and stage != "landmarks":
+            if not Path(folder).is_dir():
+                raise PackError(f"{folder} is not a folder. Give a single file as the detector or embedder.")
+            description = replace(description, model=folder)
+        if is_file(description.model) and Path(description.model).is_dir():
+            description = replace(description, model=pick_model(Path(description.model), stage))
+        if description.model is not None:
+            descriptions[stage] = description
+        elif description.given():
+            raise OptionError(f"Options are set for the {stage}, but it has no model. Give one.")
+    return descriptions
+
+
+def _photos(paths: Iterable[PathLike]) -> list[Path]:
+    paths = list(paths)
+    if missing := [path for path in paths if not Path(path).exists()]:
+        raise OptionError(f"There is nothing at {missing[0]}. Check the path of the photos.")
+    if not (photos := list(find_photos(paths))):
+        raise OptionError(f"There are no photos in {', '.join(map(str, paths))}. Give JPEG or PNG files.")
+    return photos
+
+
+def _open(stage: Stage, description: Description) -> Source:
+    with progress(f"Exporting the {stage}"):
+        source = open_source(stage, description)
+    stderr_console().print(f"The {stage} is {source.label}.")
+    return source
+
+
+def _terms(pack: Pack, sources: list[Source], terms: str) -> str:
+    converted = {source.model.stage: source.label for source in sources}
+    sentences = [f"The {stage} is {label}." for stage, label in converted.items()] + [terms] * bool(sources)
+    if kept := [stage for stage in pack.stages if stage not in converted]:
+        sentences.append(f"Built-in {' and '.join(kept)}: {Pack().manifest.terms}")
+    return " ".join(sentences)
+
+
+def _check_exports(pack: Pack, sources: list[Source]) -> list[Check]:
+    checks = []
+    for source in sources:
+        with progress(f"Comparing the {source.model.stage} with its source"):
+            images = reference_images(pack, source.model.stage)
+            checks.append(check_export(source, images))
+            if not checks[-1].passed:
+                raise ConversionError(explain_failure(source, images, checks[-1]), checks)
+    return checks
+
+
+def _embeds_like(pack: Pack, other: Pack) -> bool:
+    """Whether two embedders differ by no more than FP16 rounding, so that they can share galleries."""
+    if pack.manifest.embedder.dimensions != other.manifest.embedder.dimensions:
+        return False
+    faces = reference_images(pack, "embedder")
+    ours, theirs = (
+        open_session(each.graph("embedder")).run(None, {INPUT: planar(faces)}) for each in (pack, other)
+    )
+    return bool(agreements("embedder", ours, theirs).min() >= FLOORS["embedder"]["fp32"])
+
+
+def _measure_matching(pack: Pack, photos: list[Path], labelled: PathLike | None) -> None:
+    from edgeface.evaluation import measure_matching
+
+    labels = None
+    if labelled is not None:
+        labels, photos = map(list, zip(*photos_by_person(labelled), strict=True))
+    with Pipeline(pack=pack.folder, device="cpu", precision="fp32") as pipeline:
+        pack.update(
+            matching=measure_matching(pipeline, photos or list(find_photos([PEOPLE, PHOTOS])), labels)
+        )

@@ -1,0 +1,71 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from edgeface.cli.options import JsonOption
+from edgeface.cli.output import note
+from edgeface.errors import OptionError
+
+CalibrateOption = Annotated[
+    list[Path] | None, typer.Option(help="Photos like those that the pack will see. INT8 needs them.")
+]
+LabelledOption = Annotated[
+    Path | None, typer.Option(help="A folder per person, on which to measure the threshold.")
+]
+
+
+def convert(
+    out: Annotated[Path, typer.Option(help="The pack's folder.")],
+    folder: Annotated[
+        Path | None,
+        typer.Argument(help="A folder with an ONNX detector and embedder, such as InsightFace's."),
+    ] = None,
+    detector: Annotated[
+        Path | None, typer.Option(help="A DSFD checkpoint, or SCRFD or YuNet in ONNX.")
+    ] = None,
+    landmarks: Annotated[Path | None, typer.Option(help="A TCDCN or vanilla CNN checkpoint.")] = None,
+    embedder: Annotated[Path | None, typer.Option(help="An ArcFace checkpoint, or an ONNX file.")] = None,
+    calibrate: CalibrateOption = None,
+    labelled: LabelledOption = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="STAGE.OPTION=VALUE",
+            help="What a file cannot tell, such as embedder.channels=rgb or detector.align_corners=false.",
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a checked pack from trained models. A stage that is left out comes from the built-in pack."""
+    from edgeface_converters.descriptions import KINDS, describe
+
+    files = {"detector": detector, "landmarks": landmarks, "embedder": embedder}
+    options: dict[str, dict[str, object]] = {stage: {} for stage in files}
+    for setting in settings or ():
+        name, _, value = map(str.strip, setting.partition("="))
+        stage, _, option = name.replace("-", "_").partition(".")
+        if stage not in options or not value:
+            raise OptionError(
+                f"--set cannot be {setting!r}. Write STAGE.OPTION=VALUE, as in embedder.channels=rgb."
+            )
+        options[stage][option] = [part.strip() for part in value.split(",")] if "," in value else value
+    stages = {stage: describe(stage, files[stage], options[stage]) for stage in KINDS}
+    make_pack(as_json, folder=folder, out=out, calibrate=calibrate, labelled=labelled, **stages)
+
+
+def make_pack(as_json: bool, **arguments: Any) -> None:
+    from edgeface_converters.conversion import ConversionError, convert
+
+    from edgeface.checks import print_checks
+
+    try:
+        conversion = convert(**arguments)
+    except ConversionError as error:
+        print_checks(error.checks, as_json)
+        raise
+    print_checks(conversion.checks, as_json)
+    folder, matching = conversion.pack.folder, conversion.pack.manifest.matching
+    note(f"Wrote {folder}: threshold {matching.threshold:.3f}, quality floor {matching.quality_floor:.3g}.")
+    note(f"Use it with --pack {folder}. On the device, run `edgeface build {folder}`.")
