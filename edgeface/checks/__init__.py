@@ -14,6 +14,7 @@ from edgeface.options import Precision
 from edgeface.pack import INPUT, OUTPUTS, Pack, Stage
 from edgeface.precision.calibration import Calibration
 
+Clock = Callable[[], float]
 Run = Callable[[Pixels], Sequence[Floats]]
 """Takes (batch, height, width, 3) BGR, and gives a stage's outputs."""
 
@@ -77,21 +78,25 @@ class Reference:
         np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
         return file.getvalue()
 
-    def check(self, run: Run, precision: Precision, runtime: str, size: int, timed: bool = True) -> Check:
+    def check(
+        self, run: Run, precision: Precision, runtime: str, size: int, clock: Clock | None = time.perf_counter
+    ) -> Check:
         """Judge `run`, whose file has `size` bytes, by its worst image, and time it for one image."""
         agreement = float(agreements(self.stage, run(self.images), self.outputs).min())
-        milliseconds = least_milliseconds(lambda: run(self.images)) / len(self.images) if timed else None
+        milliseconds = (
+            least_milliseconds(lambda: run(self.images), clock) / len(self.images) if clock else None
+        )
         floor = FLOORS[self.stage][precision]
         return Check(self.stage, precision, runtime, size / 1e6, milliseconds, agreement, floor)
 
 
-def least_milliseconds(work: Callable[[], object]) -> float:
+def least_milliseconds(work: Callable[[], object], clock: Clock = time.perf_counter) -> float:
     """The best of several runs, which other programs disturb least."""
     times: list[float] = []
     while len(times) < _TIMED_RUNS and sum(times) < _TIMED_SECONDS:
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times) * 1000
 
 

@@ -16,15 +16,13 @@ Convolve = Callable[[str, Rounded, dict[str, Any], str], str]
 """Adds a convolution, given its input, weights, attributes and output."""
 
 _CHANNELS_LAST, _CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
-_OUTPUT_STEP = 8
 _HALVING = {"strides": [2, 2], "pads": [1, 1, 1, 1], "dilations": [1, 1], "group": 1}
 
 
 def fit_kernel(
     draft: Draft, convolve: Convolve, source: str, rounded: Rounded, options: dict[str, Any], output: str
 ) -> None:
-    """The direct convolution needs input channels in fours and output channels in eights."""
-    outputs, spare = len(rounded.bias), -len(rounded.bias) % _OUTPUT_STEP
+    """The direct convolution needs input channels in fours, and an image has three."""
     is_halving = all(options.get(name) == value for name, value in _HALVING.items())
     if is_halving and rounded.levels.shape[1:] == (3, 3, 3) and source == PLANAR_BYTES:
         # Four pixels side by side are one of 12 channels, and give two of the result's.
@@ -32,13 +30,7 @@ def fit_kernel(
         twos = convolve(
             _regroup(draft, source, 12, f"{output}.fours"), _widen(rounded), wide, f"{output}.twos"
         )
-        _regroup(draft, twos, outputs, output)
-    elif spare and options.get("group", 1) == 1:
-        padded = Rounded(*(np.concatenate([part, part[[0] * spare]]) for part in rounded))
-        bounds = [
-            draft.constant(f"{output}.{n}", [bound], np.int64) for n, bound in enumerate((0, outputs, 1))
-        ]
-        draft.add("Slice", [convolve(source, padded, options, f"{output}.padded"), *bounds], output)
+        _regroup(draft, twos, len(rounded.bias), output)
     else:
         convolve(source, rounded, options, output)
 

@@ -1,12 +1,12 @@
 """One calibration, from which every backend makes its FP16 and INT8. Needs no GPU."""
 
+import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from edgeface.backends.cpu.network import LIBRARY
 from edgeface.checks import Check, Reference
 from edgeface.options import Precision
 from edgeface.pack import DefaultPrecision, Pack, Stage
@@ -19,7 +19,11 @@ from edgeface_converters.calibration.fallback import keep_from_fp16, keep_from_i
 from edgeface_converters.calibration.scales import choose_scales
 from edgeface_converters.calibration.simulation import simulate
 
-SIMULATED = "TensorRT, simulated"
+ONE_CORE, SIMULATED = "ONNX Runtime, one core", "TensorRT, simulated"
+_PRECISIONS: dict[Target, list[Precision]] = {
+    "onnxruntime": ["fp32", "int8"],
+    "tensorrt-typed": ["fp16", "int8"],
+}
 
 
 def calibrate(pack: Pack, photos: Sequence[Path], stages: Collection[Stage]) -> list[Check]:
@@ -31,7 +35,7 @@ def calibrate(pack: Pack, photos: Sequence[Path], stages: Collection[Stage]) -> 
     for stage in pack.stages:
         if stage in stages:
             _calibrate_stage(pack, stage, photos)
-            checks += _check_stage(pack, stage, ("onnxruntime", "tensorrt-typed"))
+            checks += _check_stage(pack, stage, list(_PRECISIONS))
     pack.update(precision=DefaultPrecision(cpu=_fastest_on_cpu(pack, checks), cuda=_safest_on_cuda(checks)))
     return checks
 
@@ -52,16 +56,21 @@ def _calibrate_stage(pack: Pack, stage: Stage, photos: Sequence[Path]) -> None:
 
 def _check_stage(pack: Pack, stage: Stage, targets: Sequence[Target]) -> list[Check]:
     calibration, reference = Calibration.of(pack, stage), Reference.of(pack, stage)
-    draft, checks = Draft.load(pack.graph(stage)), []
+    draft = Draft.load(pack.graph(stage))
+
+    def check(precision: Precision, target: Target) -> Check:
+        run, size = simulate(draft, calibration, precision, target, threads=1)
+        if target == "onnxruntime":  # one thread's own time, which other programs cannot stretch
+            return reference.check(run, precision, ONE_CORE, size, time.thread_time)
+        return reference.check(run, precision, SIMULATED, size, clock=None)
+
     with progress(f"Checking the {stage}"):
-        for target in targets:
-            on_cpu = target == "onnxruntime"
-            precisions: list[Precision] = ["fp32" if on_cpu else "fp16", "int8"]
-            for precision in precisions[: 2 if calibration.int8 else 1]:
-                run, size = simulate(draft, calibration, precision, target)
-                checks.append(reference.check(run, precision, LIBRARY if on_cpu else SIMULATED, size, on_cpu))
-                del run  # frees its weights before the next are made
-    return checks
+        return [
+            check(precision, target)
+            for target in targets
+            for precision in _PRECISIONS[target]
+            if precision != "int8" or calibration.int8
+        ]
 
 
 def _fastest_on_cpu(pack: Pack, checks: list[Check]) -> Precision:
@@ -69,7 +78,7 @@ def _fastest_on_cpu(pack: Pack, checks: list[Check]) -> Precision:
         return "fp32"
     for stage in set(INT8_STAGES) - {check.stage for check in checks}:
         checks = checks + _check_stage(pack, stage, ["onnxruntime"])
-    timed = [check for check in checks if check.stage in INT8_STAGES and check.runtime == LIBRARY]
+    timed = [check for check in checks if check.stage in INT8_STAGES and check.runtime == ONE_CORE]
     saved = sum((check.milliseconds or 0) * (1 if check.precision == "fp32" else -1) for check in timed)
     return "int8" if saved > 0 and all(check.passed for check in timed) else "fp32"
 

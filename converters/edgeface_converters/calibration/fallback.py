@@ -41,7 +41,7 @@ def keep_from_fp16(draft: Draft, reference: Reference, batches: Sequence[Pixels]
 
     def enough(count: int) -> bool:
         run, _ = simulate(draft, keeping(count), "fp16", "tensorrt-typed")
-        return _is_safe(reference, "fp16", reference.check(run, "fp16", "", 0, timed=False).agreement)
+        return _is_safe(reference, "fp16", reference.check(run, "fp16", "", 0, clock=None).agreement)
 
     overflowing = sum(peak > fp16.LARGEST / _FP16_HEADROOM for peak in peaks.values())
     return keeping(_fewest(enough, overflowing, len(ranked)))
@@ -58,11 +58,13 @@ def keep_from_int8(
 
     def keeping(count: int) -> Calibration:
         weakest = calibration.weakest | _next_in_line("int8", ranked, count)
-        return replace(calibration, int8=replace(int8, float_layers=ranked[:count]), weakest=weakest)
+        return replace(
+            calibration, int8=replace(int8, float_layers=int8.float_layers + ranked[:count]), weakest=weakest
+        )
 
     def passes(count: int, target: Target) -> bool:
         run, _ = simulate(draft, keeping(count), "int8", target)
-        if not _is_safe(reference, "int8", reference.check(run, "int8", "", 0, timed=False).agreement):
+        if not _is_safe(reference, "int8", reference.check(run, "int8", "", 0, clock=None).agreement):
             return False
         figures = [
             agreements(stage, run(batch), exact) for batch, exact in zip(batches, expected, strict=True)

@@ -6,7 +6,8 @@ import numpy as np
 from onnx import NodeProto
 
 from edgeface.arrays import Pixels
-from edgeface.precision.calibration import Int8, Range
+from edgeface.pack import Stage
+from edgeface.precision.calibration import Int8
 from edgeface.precision.draft import Draft, attribute
 from edgeface.precision.layers import apply_gains, find_layers, pairs
 from edgeface.progress import track
@@ -17,7 +18,7 @@ _GAIN_BATCHES = 16
 _MOST_GAIN = 16  # a channel that was quiet on these photos may not be on others
 
 
-def choose_scales(draft: Draft, batches: Sequence[Pixels], stage: str) -> Int8:
+def choose_scales(draft: Draft, batches: Sequence[Pixels], stage: Stage) -> Int8:
     tensors = measure(draft, track(spread(batches, _GAIN_BATCHES), f"Balancing the {stage}'s channels"))
     gains = {first.name: _gains(second, tensors[second.input[0]]) for first, second in pairs(draft)}
     draft = draft.copy()
@@ -25,16 +26,18 @@ def choose_scales(draft: Draft, batches: Sequence[Pixels], stage: str) -> Int8:
     tensors = measure(draft, track(batches, f"Measuring the {stage}'s ranges"))
     ranges = {name: statistics.range() for name, statistics in tensors.items()}
     layers = find_layers(draft)
-    # What leaves the network is not clipped: a face's score is the rare extreme of its tensor.
-    outside, readers = draft.outside_network(), draft.readers()
-    for name, statistics in tensors.items():
-        if any(reader.name in outside and reader.op_type != "Shape" for reader in readers[name]):
-            ranges[name] = Range(*rounded([*statistics.extremes(), statistics.peak()]))
+    readers = draft.readers()
     for node in reversed(draft.nodes):  # on one grid, joining is a copy and rounds nothing twice
         if node.op_type == "Concat" and node.output[0] in ranges:
             ranges |= {name: ranges[node.output[0]] for name in node.input if len(readers[name]) == 1}
     means = {layer.name: rounded(np.mean(tensors[layer.input[0]].means, 0)) for layer in layers}
-    return Int8(ranges, gains, means)
+    return Int8(ranges, gains, means, _heads(draft) if stage == "detector" else [])
+
+
+def _heads(draft: Draft) -> list[str]:
+    """The last layers. In 8 bits, neighbouring anchors would tie on score, and NMS could not pick the best."""
+    outside, readers = draft.outside_network(), draft.readers()
+    return [n.name for n in find_layers(draft) if all(r.name in outside for r in readers[n.output[0]])]
 
 
 def _gains(reader: NodeProto, statistics: Statistics) -> list[float]:

@@ -29,7 +29,7 @@ def rank_layers(draft: Draft, int8: Int8, reference: Reference) -> list[str]:
     """The worst first. One session serves every trial: its weights, and a switch per layer, are inputs."""
     draft = draft.copy()
     apply_gains(draft, int8.gains)
-    layers = {layer.name: layer for layer in find_layers(draft)}
+    layers = {layer.name: layer for layer in find_layers(draft) if layer.name not in int8.float_layers}
     _add_switches(draft, layers, int8)
     fed = {
         name: draft.weights[name] for layer in layers.values() for name in (*layer.input[1:], _switch(layer))

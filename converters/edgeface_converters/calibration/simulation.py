@@ -13,11 +13,13 @@ from edgeface.precision.lower import lower
 from edgeface_converters.calibration.statistics import planar
 
 
-def simulate(draft: Draft, calibration: Calibration, precision: Precision, target: Target) -> tuple[Run, int]:
+def simulate(
+    draft: Draft, calibration: Calibration, precision: Precision, target: Target, threads: int = 0
+) -> tuple[Run, int]:
     """What runs the lowered graph, and that graph's size in bytes."""
     graph = lower(draft.copy(), calibration, precision, target).graph
     if target == "onnxruntime":
-        return Session(graph), len(graph)
+        return Session(graph, threads), len(graph)
     size, lowered = len(graph), Draft.load(graph)
     del graph
     _round_halves(lowered)

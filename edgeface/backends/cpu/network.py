@@ -1,6 +1,7 @@
 """One stage of a pack on ONNX Runtime."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 import onnxruntime
@@ -16,15 +17,17 @@ from edgeface.precision import Lowering
 LIBRARY = f"ONNX Runtime {onnxruntime.__version__}"
 
 
-def open_session(graph: bytes, optimise: bool = True) -> onnxruntime.InferenceSession:
+def open_session(graph: bytes, optimise: bool = True, threads: int = 0) -> onnxruntime.InferenceSession:
     """Without `optimise`, every node runs as it is written, in the order that it is written."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = cpu_cores()
+    options.intra_op_num_threads = threads or cpu_cores()
     options.log_severity_level = 3
     # Each session has its own threads, which would otherwise spin while the next network needs their cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # An x86 CPU without VNNI saturates its sums of INT8 products, unless it is given unsigned weights.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    # Those are three times slower, and ONNX Runtime would use them even where there is VNNI.
+    if "vnni" not in _cpu_features():
+        options.add_session_config_entry("session.x64quantprecision", "1")
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
@@ -34,8 +37,8 @@ def open_session(graph: bytes, optimise: bool = True) -> onnxruntime.InferenceSe
 class Session:
     """A graph that was lowered for ONNX Runtime."""
 
-    def __init__(self, graph: bytes) -> None:
-        self._session = open_session(graph)
+    def __init__(self, graph: bytes, threads: int = 0) -> None:
+        self._session = open_session(graph, threads=threads)
 
     def __call__(self, images: Pixels) -> list[Floats]:
         """Run on (batch, height, width, 3) BGR."""
@@ -64,14 +67,14 @@ class Network(Session):
 
     def _check(self, session: Session, size: int) -> Check:
         reference = Reference.of(self._lowering.pack, self._lowering.stage)
-        return reference.check(session, self._lowering.precision, LIBRARY, size, timed=False)
+        return reference.check(session, self._lowering.precision, LIBRARY, size, clock=None)
 
 
-def _cpu_features() -> list[str]:
-    """Virtual machines give one name to several generations of CPU."""
+@cache
+def _cpu_features() -> str:
+    """Virtual machines give one name to several generations of CPU; this tells them apart."""
     info = Path("/proc/cpuinfo")
-    return (
-        re.findall(r"^(?:flags|Features)\s*:(.*)", info.read_text(), re.MULTILINE)[:1]
-        if info.exists()
-        else []
+    features = (
+        re.search(r"^(?:flags|Features)\s*:(.*)", info.read_text(), re.MULTILINE) if info.exists() else None
     )
+    return features[1] if features else ""
