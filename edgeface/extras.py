@@ -1,9 +1,10 @@
-"""Imports what only an extra installs."""
+"""Imports libraries that may be missing, with the command that installs them."""
 
 from importlib import import_module
 from types import ModuleType
 
 from edgeface.errors import EdgefaceError
+from edgeface.hardware import is_jetson
 
 
 def install_command(extra: str) -> str:
@@ -17,3 +18,16 @@ def require(module: str, extra: str) -> ModuleType:
         raise EdgefaceError(
             f"This needs {error.name}, which is missing. Run {install_command(extra)}."
         ) from None
+
+
+def import_opencv() -> ModuleType:
+    try:
+        return import_module("cv2")
+    except ImportError as error:
+        remedy = (
+            "Run `sudo apt install nvidia-opencv`, and make the venv with --system-site-packages and NumPy 1"
+            if is_jetson()
+            else "On a machine without a desktop, run `pip uninstall opencv-python`, "
+            "then `pip install --force-reinstall --no-deps opencv-python-headless`"
+        )
+        raise EdgefaceError(f"OpenCV does not load: {error}. {remedy}.") from None

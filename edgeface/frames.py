@@ -52,7 +52,7 @@ class Frame:
         """A grey, BGR or BGRx array that OpenCV takes without copying it at each call."""
         if not isinstance(self.pixels, np.ndarray):
             raise ImageError("The image is a CUDA array, but this step runs on the CPU. Copy it to NumPy.")
-        pixels = np.ascontiguousarray(self.pixels)
+        pixels = dense_rows(self.pixels)
         return cv2.cvtColor(pixels, cv2.COLOR_YUV2BGR_NV12) if self.nv12 else pixels
 
     @classmethod
@@ -71,6 +71,18 @@ class Frame:
                 f"An array of shape {shape} is not NV12. Give (height * 3 / 2, width), with even sides."
             )
         return cls(pixels, shape[0] * 2 // 3, shape[1], nv12=True)
+
+
+def dense_rows(pixels: Pixels) -> Pixels:
+    """The array itself if it has gaps only between rows, else a copy."""
+    if pixels[0].flags.c_contiguous and pixels.strides[0] >= pixels[0].nbytes:
+        return pixels
+    if pixels.shape[2:] == (3,) and pixels.strides[1:] == (
+        3,
+        -1,
+    ):  # rgb[..., ::-1], which NumPy copies slowly
+        return cv2.cvtColor(pixels[..., ::-1], cv2.COLOR_RGB2BGR)
+    return np.array(pixels, order="C")
 
 
 def three_channels(image: Pixels) -> Pixels:

@@ -1,10 +1,14 @@
-"""The bundled photos by name, and a way to run the command line."""
+"""The bundled photos by name, pictures made from them, and a way to run the command line."""
 
 import json
 import subprocess
 import sys
 from pathlib import Path
 
+import cv2
+import numpy as np
+
+from edgeface import NV12, read_image
 from edgeface.demo import PEOPLE, PHOTOS
 
 REPOSITORY = Path(__file__).parents[1]
@@ -27,3 +31,15 @@ def run_edgeface(*arguments, **options):
 
 def json_lines(result):
     return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def crowd(rows, columns):
+    """One face, repeated in tiles of 96x112."""
+    tile = cv2.resize(read_image(OBAMA)[10:255, 110:320], (96, 112), interpolation=cv2.INTER_AREA)
+    return np.tile(tile, (rows, columns, 1))
+
+
+def to_nv12(bgr):
+    height, width = bgr.shape[:2]
+    planes = cv2.cvtColor(bgr, cv2.COLOR_BGR2YUV_I420)
+    return NV12(np.vstack([planes[:height], planes[height:].reshape(2, -1).T.reshape(-1, width)]))

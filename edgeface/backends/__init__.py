@@ -1,23 +1,33 @@
 """Chooses what runs a pack."""
 
-from edgeface.backends.base import Backend
+from typing import TYPE_CHECKING
+
+from edgeface.backends.cuda import import_bindings
 from edgeface.errors import DeviceError
 from edgeface.hardware import has_nvidia_gpu
 from edgeface.options import Device, PrecisionChoice, check_choice
-from edgeface.pack import Pack
+
+if TYPE_CHECKING:  # `edgeface doctor` imports this even where NumPy or OpenCV is broken
+    from edgeface.backends.base import Backend
+    from edgeface.pack import Pack
 
 
-def open_backend(pack: Pack, device: Device, precision: PrecisionChoice, detect_size: int) -> Backend:
+def uses_cuda(device: Device) -> bool:
     """`auto` takes the CPU only where there is no NVIDIA GPU, so that a broken stack cannot go unnoticed."""
     check_choice("device", device, Device)
+    return device == "cuda" or (device == "auto" and has_nvidia_gpu())
+
+
+def open_backend(pack: "Pack", device: Device, precision: PrecisionChoice, detect_size: int) -> "Backend":
     check_choice("precision", precision, PrecisionChoice)
     defaults = pack.manifest.precision
-    if device == "cpu" or (device == "auto" and not has_nvidia_gpu()):
+    if not uses_cuda(device):
         from edgeface.backends.cpu import CpuBackend
 
         return CpuBackend(pack, defaults.cpu if precision == "auto" else precision)
     try:
-        from edgeface.backends.cuda import open_cuda
+        import_bindings()
+        from edgeface.backends.cuda.backend import open_cuda
 
         return open_cuda(pack, defaults.cuda if precision == "auto" else precision, detect_size)
     except DeviceError as error:

@@ -1,0 +1,179 @@
+"""Chains the kernels and the engines as two kinds of CUDA graph: one finds faces, the other describes them.
+
+Between the two, the host reads the face count and picks the graph that has exactly that many.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+
+from edgeface.arrays import Floats, Pixels
+from edgeface.backends.base import MAX_FACES, Descriptions, Runtime
+from edgeface.backends.cuda.builder import LIBRARY
+from edgeface.backends.cuda.driver import Gpu, Pointer
+from edgeface.backends.cuda.engines import Engine, Execution
+from edgeface.backends.cuda.frames import FrameLoader
+from edgeface.backends.cuda.job import FRAME_COLUMN, MAX_BATCH, MAX_FRAMES, Job
+from edgeface.backends.cuda.kernels import Kernels
+from edgeface.backends.cuda.memory import DeviceBuffer, address_of, pinned
+from edgeface.backends.cuda.search import Search
+from edgeface.backends.cuda.shapes import Shapes, cut
+from edgeface.frames import Frame
+from edgeface.gallery.index import Index
+from edgeface.geometry import ALIGNED_SIZE, TEMPLATE, Letterbox, Size, round_up
+from edgeface.options import Precision
+from edgeface.pack import Pack
+
+Work = Callable[[], None]
+
+_GRAPHS_KEPT = 64
+_PIXEL_THREADS, _NMS_THREADS = 256, 1024
+
+
+class CudaBackend:
+    max_frames = MAX_FRAMES
+
+    def __init__(self, gpu: Gpu, pack: Pack, precision: Precision, detect_size: int) -> None:
+        self.runtime = Runtime("cuda", precision, LIBRARY, gpu.name)
+        self._gpu, self._manifest, owner = gpu, pack.manifest, gpu.resources
+        shapes = Shapes(pack.manifest, detect_size, gpu.memory)
+        self._frame_batches, self._face_batches = shapes.frame_batches, shapes.face_batches
+        self._kernels = Kernels(gpu)
+        self._engines = {stage: Engine(gpu, pack, stage, precision, shapes) for stage in pack.stages}
+        self._scratch = DeviceBuffer(owner, max(engine.scratch_size for engine in self._engines.values()))
+        self._job = Job(gpu)
+        self._loader = FrameLoader(gpu, MAX_FRAMES)
+        self._search = Search(gpu, self._kernels, self._job, pack.manifest.embedder.dimensions)
+        self._template = DeviceBuffer(owner, TEMPLATE.nbytes)
+        self._template.upload(gpu, TEMPLATE)
+        self._kept = pinned(
+            gpu, (MAX_FRAMES, MAX_FACES + 1, pack.manifest.detector.columns), np.float32, owner
+        )
+        self._counts = pinned(gpu, (MAX_FRAMES,), np.int32, owner)
+        self._landmarks = pinned(gpu, (MAX_BATCH, 5, 2), np.float32, owner)
+        self._graphs: OrderedDict[tuple[object, ...], tuple[Work, ExitStack]] = OrderedDict()
+        owner.callback(self._keep_graphs, 0)
+        self._frame_count, self._canvas = 0, Size(0, 0)
+
+    @contextmanager
+    def loaded(self, frames: Sequence[Frame], layouts: Sequence[Letterbox]) -> Iterator[None]:
+        self._frame_count, self._canvas = len(frames), layouts[0].canvas
+        with self._gpu.current():
+            try:
+                for slot, (frame, layout) in enumerate(zip(frames, layouts, strict=True)):
+                    placement = self._loader.place(slot, frame)
+                    self._job.frames[slot] = (
+                        *placement,
+                        frame.height,
+                        frame.width,
+                        *layout.picture,
+                        frame.nv12,
+                    )
+                yield
+            except BaseException:
+                self._gpu.wait()  # the GPU may still be reading the frames
+                raise
+            finally:
+                self._loader.in_flight.clear()
+
+    def detect(self, min_score: float) -> list[Floats]:
+        for first, count in cut(self._frame_count, self._frame_batches):
+            self._job.detection[0] = first, min_score
+            self._replay(self._finding, count, self._canvas)
+        counts = self._counts[: self._frame_count].tolist()
+        return [self._kept[slot, :count].copy() for slot, count in enumerate(counts)]
+
+    def describe(self, faces: Sequence[Floats], index: Index) -> Descriptions:
+        self._search.mirror(index)
+        rows = np.concatenate(faces)
+        slots = np.repeat(range(len(faces)), list(map(len, faces))) if len(faces) > 1 else None
+        results = self._landmarks, self._search.embeddings, self._search.lengths, self._search.candidates
+        pieces = []
+        for first, count in cut(len(rows), self._face_batches):
+            self._job.faces[:count, : rows.shape[1]] = rows[first : first + count]
+            self._job.faces[:count, FRAME_COLUMN] = 0 if slots is None else slots[first : first + count]
+            self._replay(self._describing, count)
+            pieces.append([result[:count].copy() for result in results])
+        return Descriptions(
+            *(pieces[0] if len(pieces) == 1 else map(np.concatenate, zip(*pieces, strict=True)))
+        )
+
+    def frame_buffer(self, shape: tuple[int, ...]) -> Pixels:
+        return pinned(self._gpu, shape, np.uint8)
+
+    def close(self) -> None:
+        self._gpu.close()
+
+    def _finding(self, owner: ExitStack, frames: int, canvas: Size) -> Work:
+        detector = Execution(self._engines["detector"], (frames, 3, *canvas), self._scratch, owner)
+        _, anchors, columns = detector.shapes[0]
+        candidates = DeviceBuffer(owner, frames * anchors * 8).address
+        rows = detector.outputs[0], anchors, columns, float(self._manifest.detector.nms_iou)
+        kept = MAX_FACES + 1, address_of(self._kept), address_of(self._counts)
+
+        def enqueue() -> None:
+            self._job.upload()
+            self._draw("letterbox", frames, canvas, *canvas, detector.input)
+            detector.enqueue()
+            self._kernels.launch(
+                "nms", (frames, 1), _NMS_THREADS, self._job.address, *rows, candidates, *kept
+            )
+
+        return enqueue
+
+    def _describing(self, owner: ExitStack, faces: int) -> Work:
+        crop, aligned = self._manifest.landmarks, Size(ALIGNED_SIZE, ALIGNED_SIZE)
+        embedder = Execution(self._engines["embedder"], (faces, 3, *aligned), self._scratch, owner)
+        points = Pointer(0), 0.0
+        if crop:
+            cropped = Size(crop.size, crop.size)
+            landmarks = Execution(self._engines["landmarks"], (faces, 3, *cropped), self._scratch, owner)
+            points = landmarks.outputs[0], float(crop.scale)
+
+        def enqueue() -> None:
+            self._job.upload()
+            if crop:
+                self._draw("crop", faces, cropped, crop.size, float(crop.scale), landmarks.input)
+                landmarks.enqueue()
+            template = self._template.address, ALIGNED_SIZE
+            self._draw(
+                "align", faces, aligned, *points, *template, embedder.input, address_of(self._landmarks)
+            )
+            embedder.enqueue()
+            self._search.enqueue(faces, *embedder.outputs)
+
+        return enqueue
+
+    def _draw(self, kernel: str, pictures: int, size: Size, *arguments: float) -> None:
+        blocks = round_up(size.height * size.width, _PIXEL_THREADS) // _PIXEL_THREADS
+        self._kernels.launch(kernel, (blocks, pictures), _PIXEL_THREADS, self._job.address, *arguments)
+
+    def _replay(self, plan: Callable[..., Work], *shape: object) -> None:
+        """Run the graph for this shape, capturing it the first time."""
+        key = plan.__name__, *shape
+        if key not in self._graphs:
+            self._keep_graphs(_GRAPHS_KEPT - 1)
+            with ExitStack() as owner:
+                replay = self._gpu.capture(plan(owner, *shape), owner)
+                self._graphs[key] = replay, owner.pop_all()
+            for engine in self._engines.values():
+                engine.save_compiled_kernels()
+        self._graphs.move_to_end(key)
+        self._graphs[key][0]()
+
+    def _keep_graphs(self, count: int) -> None:
+        while len(self._graphs) > count:
+            _, (_, owner) = self._graphs.popitem(last=False)
+            owner.close()
+
+
+def open_cuda(pack: Pack, precision: Precision, detect_size: int) -> CudaBackend:
+    gpu = Gpu()
+    try:
+        with gpu.current():
+            return CudaBackend(gpu, pack, precision, detect_size)
+    except BaseException:
+        gpu.close()
+        raise

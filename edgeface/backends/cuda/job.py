@@ -1,0 +1,40 @@
+"""The host's side of `Job` in kernels/common.cuh: all that changes from one graph launch to the next."""
+
+import numpy as np
+
+from edgeface.backends.cuda.driver import Gpu
+from edgeface.backends.cuda.memory import DeviceBuffer, pinned
+
+MAX_FRAMES, MAX_BATCH = 16, 64
+FRAME_COLUMN = 15  # of a face
+
+_FRAME = np.dtype(
+    [
+        ("pixels", "u8"),
+        *((stride, "i8") for stride in ("row_stride", "pixel_stride", "channel_stride")),
+        *((side, "i4") for side in ("height", "width", "picture_height", "picture_width")),
+        ("nv12", "i8"),
+    ]
+)
+_JOB = np.dtype(
+    [
+        ("frames", _FRAME, (MAX_FRAMES,)),
+        ("faces", "f4", (MAX_BATCH, FRAME_COLUMN + 1)),
+        ("gallery", [("codes", "u8"), ("scales", "u8"), ("rows", "i4")], (1,)),
+        ("detection", [("first_frame", "i4"), ("min_score", "f4")], (1,)),
+    ]
+)
+
+
+class Job:
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._host = pinned(gpu, (1,), _JOB, gpu.resources)
+        self._device = DeviceBuffer(gpu.resources, _JOB.itemsize)
+        self.address = self._device.address
+        self.frames, self.faces = self._host["frames"][0], self._host["faces"][0]
+        self.gallery, self.detection = self._host["gallery"][0], self._host["detection"][0]
+
+    def upload(self) -> None:
+        """The first step of each graph: every thread reads the job, so it must be in the GPU's own memory."""
+        self._device.upload(self._gpu, self._host)

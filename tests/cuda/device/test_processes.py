@@ -1,0 +1,62 @@
+"""Starting, caching and exiting, each in a process of its own."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import OBAMA, json_lines, run_edgeface, run_python
+
+NEVER_CLOSED = f"""
+import sys, threading, edgeface
+pipeline = edgeface.Pipeline(device="cuda")
+frame = pipeline.frame_buffer(64, 64)
+thread = threading.Thread(target=lambda: print(len(pipeline({str(OBAMA)!r}))))
+thread.start()
+thread.join()
+assert "torch" not in sys.modules
+"""
+
+
+@pytest.fixture
+def warm_cache(cuda, tmp_path):
+    return Path(shutil.copytree(os.environ["EDGEFACE_CACHE"], tmp_path / "cache"))
+
+
+def start(cache, **settings):
+    """Returns what was built."""
+    result = run_python("-c", NEVER_CLOSED, env={**os.environ, "EDGEFACE_CACHE": str(cache), **settings})
+    assert (result.returncode, result.stdout) == (0, "1\n"), result.stderr
+    assert all(line.startswith("Building") for line in result.stderr.splitlines()), result.stderr
+    return [line.split()[2] for line in result.stderr.splitlines()]
+
+
+def test_a_warm_start_builds_nothing_and_exits_cleanly(warm_cache):
+    assert start(warm_cache) == []
+
+
+def test_a_damaged_engine_is_rebuilt(warm_cache):
+    for engine in warm_cache.glob("landmarks-fp16-engine-*"):
+        with engine.open("r+b") as file:
+            file.seek(5000)
+            file.write(b"damage")
+    assert start(warm_cache) == ["landmarks"]
+
+
+def test_another_gpu_or_tensorrt_gets_its_own_engines(warm_cache, counter):
+    assert start(warm_cache, EMULATED_GPU="Another") == ["detector", "landmarks", "embedder"]
+    other = "11.4" if os.environ["EMULATED_TENSORRT"] == "10.3" else "10.3"
+    assert start(warm_cache, EMULATED_TENSORRT=other) == ["detector", "landmarks", "embedder"]
+
+
+def test_an_old_driver_is_named(counter):
+    result = run_edgeface("demo", "--device", "cuda", env={**os.environ, "EMULATED_DRIVER": "11040"})
+    assert result.returncode == 2
+    assert "The driver has CUDA 11" in result.stderr
+
+
+def test_doctor_finds_nothing_wrong(cuda):
+    result = run_edgeface("doctor", "--device", "cuda", "--json")
+    assert result.returncode == 0, result.stdout
+    assert {"driver", "kernels", "TensorRT", "recognition"} <= {row["check"] for row in json_lines(result)}
