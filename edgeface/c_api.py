@@ -1,0 +1,109 @@
+"""The Python half of libedgeface. c/edgeface.h documents each call, and c/edgeface.c passes it here."""
+
+import math
+import os
+import struct
+from types import SimpleNamespace
+from typing import Any, get_args
+
+import numpy as np
+
+from edgeface.arrays import Pixels
+from edgeface.errors import ImageError
+from edgeface.face import Status
+from edgeface.frames import MAX_PIXELS, NV12, check_size
+from edgeface.images import ImageLike
+from edgeface.options import Device, PrecisionChoice, check_range
+from edgeface.pipeline import Pipeline
+
+CFrame = tuple[int, int, int, int, int, int]
+"""The fields of `edgeface_frame`."""
+
+_BGR, _BGRX, _RGB, _GREY, _NV12 = range(5)
+_CHANNELS = {_BGR: 3, _BGRX: 4, _RGB: 3, _GREY: 1, _NV12: 1}
+_FACE = struct.Struct("Pi3f4f40s0P")  # `edgeface_face`
+_STATUSES = {status: number for number, status in enumerate(get_args(Status))}
+
+
+class CPipeline:
+    def __init__(
+        self,
+        gallery: bytes | None,
+        pack: bytes | None,
+        device: Device | None,
+        precision: PrecisionChoice | None,
+    ) -> None:
+        self._pipeline = Pipeline(
+            os.fsdecode(gallery) if gallery else None,
+            pack=os.fsdecode(pack) if pack else None,
+            device=device or "auto",
+            precision=precision or "auto",
+        )
+        self._buffers: dict[range, Pixels] = {}
+
+    def enroll(self, name: str, frame: CFrame) -> None:
+        self._pipeline.enroll(name, self._image(*frame))
+
+    def enroll_file(self, name: str, path: bytes) -> None:
+        self._pipeline.enroll(name, os.fsdecode(path))
+
+    def identify(self, frame: CFrame) -> tuple[int, bytes]:
+        """The count, and a block of the faces followed by their names."""
+        faces = self._pipeline(self._image(*frame))
+        records, names = [], bytearray()
+        for face in faces:
+            name_offset = 0 if face.name is None else len(faces) * _FACE.size + len(names)
+            names += (face.name or "").encode() + b"\0"
+            numbers = math.nan if face.similarity is None else face.similarity, face.score, face.quality
+            records.append(
+                _FACE.pack(name_offset, _STATUSES[face.status], *numbers, *face.box, face.landmarks.tobytes())
+            )
+        return len(faces), b"".join([*records, names])
+
+    def frame_buffer(self, size: int) -> int:
+        check_range("size", size, 1, 4 * MAX_PIXELS)
+        buffer = self._pipeline.chain.backend.frame_buffer((size,))
+        address = buffer.ctypes.data
+        self._buffers[range(address, address + size)] = buffer
+        return address
+
+    def close(self) -> None:
+        self._buffers.clear()
+        self._pipeline.close()
+
+    def _image(
+        self, address: int, width: int, height: int, stride: int, layout: int, on_gpu: int
+    ) -> ImageLike:
+        """The caller's memory as an array, without a copy."""
+        if not address or layout not in _CHANNELS:
+            raise ImageError("The frame has no pixels or no known format. Fill in all of edgeface_frame.")
+        check_size("The frame", height, width)
+        channels, rows = _CHANNELS[layout], height * 3 // 2 if layout == _NV12 else height
+        stride = stride or width * channels
+        if stride < width * channels:
+            raise ImageError(
+                f"The frame's stride is {stride}, but a row takes {width * channels}. Give bytes."
+            )
+        axes, first, step = 3 if channels > 1 else 2, *((address + 2, -1) if layout == _RGB else (address, 1))
+        shape, strides = (rows, width, channels)[:axes], (stride, channels, step)[:axes]
+        interface = {
+            "data": (first, True),
+            "shape": shape,
+            "strides": strides,
+            "typestr": "|u1",
+            "version": 3,
+        }
+        pixels: Any = (
+            SimpleNamespace(__cuda_array_interface__=interface) if on_gpu else self._on_host(interface)
+        )
+        return NV12(pixels) if layout == _NV12 else pixels
+
+    def _on_host(self, interface: dict[str, Any]) -> Pixels:
+        """A frame in one of our buffers must be a view of it, for the backend to see that it is pinned."""
+        first = interface["data"][0]
+        for span, buffer in list(self._buffers.items()):
+            if first in span:
+                return np.ndarray(
+                    interface["shape"], np.uint8, buffer, first - span.start, interface["strides"]
+                )
+        return np.asarray(SimpleNamespace(__array_interface__=interface))

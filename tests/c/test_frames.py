@@ -1,0 +1,46 @@
+"""How the C API reads a caller's memory."""
+
+from contextlib import closing
+
+import cv2
+import numpy as np
+import pytest
+
+import edgeface
+from edgeface.c_api import CPipeline
+from tests.helpers import OBAMA, OBAMA_SPEAKING, to_nv12
+
+FORMATS = {  # in the order of `edgeface_format`
+    "bgr": lambda bgr: bgr,
+    "bgrx": lambda bgr: cv2.cvtColor(bgr, cv2.COLOR_BGR2BGRA),
+    "rgb": lambda bgr: bgr[..., ::-1],
+    "grey": lambda bgr: cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY),
+    "nv12": lambda bgr: to_nv12(bgr).planes,
+}
+
+
+@pytest.fixture(scope="module")
+def library():
+    with closing(CPipeline(None, None, "cpu", None)) as library:
+        library.enroll_file("Barack", bytes(OBAMA))
+        yield library
+
+
+@pytest.mark.parametrize(("number", "name"), list(enumerate(FORMATS)))
+def test_each_format_with_padded_rows(library, number, name):
+    photo = edgeface.read_image(OBAMA_SPEAKING)[:, :376].copy()
+    pixels = FORMATS[name](photo)
+    padded = np.pad(pixels.reshape(len(pixels), -1), ((0, 0), (0, 13)))
+    count, block = library.identify((padded.ctypes.data, 376, 512, padded.strides[0], number, 0))
+    assert count == 1
+    assert block.endswith(b"Barack\0")
+    if name in ("bgrx", "rgb"):
+        assert block == library.identify((photo.ctypes.data, 376, 512, 0, 0, 0))[1]
+
+
+@pytest.mark.parametrize(
+    "frame", [(0, 4, 4, 0, 0, 0), (8, 4, 4, 0, 9, 0), (8, -4, 4, 0, 0, 0), (8, 4, 3, 0, 4, 0)]
+)
+def test_impossible_frames_are_refused_unread(library, frame):
+    with pytest.raises(edgeface.ImageError):
+        library.identify(frame)
