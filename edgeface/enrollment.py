@@ -42,7 +42,7 @@ class Sample(NamedTuple):
 class Refusal(NamedTuple):
     subject: str
     reason: str
-    """`"unreadable"`, `"no-face"`, `"several"`, or one of the checks that `allow` can waive."""
+    """`"unreadable"`, `"no-face"`, `"several"`, `"name"`, or one of the checks that `allow` can waive."""
     error: EdgefaceError
     """Gives the cause, and how to override it."""
 
@@ -180,7 +180,7 @@ def _different(embeddings: Floats, name: str, known: Floats) -> list[str | None]
         return []
     dominant = known[0] if len(known) else _majority(embeddings)
     if dominant is None:
-        fault = f"is one of several for {name!r} that show different people, none most often. Keep the right ones."
+        fault = f"disagrees with other photos of {name!r}, and no face has a majority. Keep the right ones."
         return [fault] * len(embeddings)
     return [
         f"probably shows someone else: it is {math.degrees(math.acos(max(cosine, -1))):.0f} degrees from the "

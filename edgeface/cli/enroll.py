@@ -4,8 +4,10 @@ from typing import Annotated
 import typer
 
 from edgeface.cli import options
+from edgeface.cli.gallery import parse_metadata
 from edgeface.cli.output import Report, complain, note
-from edgeface.errors import EnrollmentError, ImageError, OptionError
+from edgeface.enrollment_options import Check, FaceChoice
+from edgeface.errors import ImageError, OptionError
 
 
 def enroll(
@@ -13,33 +15,53 @@ def enroll(
         str, typer.Argument(metavar="NAME|FOLDER", help="A name, or a folder with one per person.")
     ],
     paths: Annotated[list[Path] | None, typer.Argument(help="That person's photos.", readable=False)] = None,
+    face: Annotated[FaceChoice, typer.Option(help="Which face to take from a photo of several.")] = "only",
+    allow: Annotated[list[Check] | None, typer.Option(help="A check to waive. Can be repeated.")] = None,
+    metadata: Annotated[str | None, typer.Option(help="A JSON object to keep with the person.")] = None,
     as_json: options.JsonOption = False,
     gallery: options.GalleryOption = options.DEFAULT_GALLERY,
+    min_score: options.MinScoreOption = None,
     pack: options.PackOption = None,
     device: options.DeviceOption = "auto",
     precision: options.PrecisionOption = "auto",
 ) -> None:
     """Add people to the gallery. Exits with 1 if some photos were refused."""
     from edgeface import Pipeline
-    from edgeface.files import find_photos, photos_by_person
-    from edgeface.progress import track
+    from edgeface.bulk_enrollment import enroll_photos
 
-    if not paths and not Path(who).is_dir():
-        raise OptionError(f"{who} is not a folder. Give a name and photos, or a folder with one per person.")
-    named = [(who, photo) for photo in find_photos(paths)] if paths else list(photos_by_person(who))
-    if not named:
-        raise ImageError(
-            f"There are no photos in {', '.join(map(str, paths)) if paths else who}. Check the path."
-        )
-    report, failures = Report(as_json, name=20, quality=7, file=0), 0
-    with Pipeline(gallery, pack=pack, device=device, precision=precision) as pipeline:
-        for name, photo in track(named, f"Enrolling with {pipeline.runtime}"):
-            try:
-                face = pipeline.enroll(name, photo)
-            except (ImageError, EnrollmentError) as error:
+    named, fields = _named_photos(who, paths), None if metadata is None else parse_metadata(metadata)
+    report, accepted = Report(as_json, name=20, result=10, quality=7, file=0), 0
+    with Pipeline(gallery, pack=pack, device=device, precision=precision, min_score=min_score) as pipeline:
+        for done in enroll_photos(pipeline.chain, named, face=face, allow=allow or (), metadata=fields):
+            accepted += len(done.accepted)
+            for file, _, quality, _ in done.accepted:
+                report.add(
+                    {"name": done.name, "result": "enrolled", "quality": round(quality, 2), "file": file}
+                )
+            for file, reason, error in done.refused:
+                report.add({"name": done.name, "result": reason, "quality": None, "file": file})
                 complain(error)
-                failures += 1
-            else:
-                report.add({"name": name, "quality": round(face.quality, 2), "file": str(photo)})
-        note(f"Enrolled {len(named) - failures} of {len(named)} photos in {gallery}.")
-    raise typer.Exit(1 if failures else 0)
+        note(
+            f"Enrolled {accepted:,} of {len(named):,} photos. People in {gallery}: {len(pipeline.gallery):,}."
+        )
+    raise typer.Exit(0 if accepted == len(named) else 1)
+
+
+def _named_photos(who: str, paths: list[Path] | None) -> list[tuple[str, Path]]:
+    from os.path import isdir, isfile
+
+    from edgeface.files import PHOTO_SUFFIXES, find_photos, photos_by_person
+    from edgeface.gallery.person import checked_name
+
+    if isfile(who) and Path(who).suffix.lower() in PHOTO_SUFFIXES:  # noqa: PTH113 - a name may be no valid path
+        raise OptionError(f"{who} is a photo, not a name. Put the person's name first: enroll NAME PHOTO...")
+    if paths:
+        name = checked_name(who)
+        named = [(name, photo) for photo in dict.fromkeys(find_photos(paths))]
+    elif isdir(who):  # noqa: PTH112
+        named = list(photos_by_person(who))
+    else:
+        raise OptionError(f"{who} is not a folder. Give a name and photos, or a folder with one per person.")
+    if not named:
+        raise ImageError(f"There are no photos in {', '.join(map(str, paths or [who]))}. Check the path.")
+    return named

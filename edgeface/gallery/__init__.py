@@ -134,9 +134,9 @@ class Gallery:
         with self._reading():
             return sorted(self._roster.ids)
 
-    def people(self) -> list[Person]:
-        """Everyone, sorted by name."""
-        return [Person.of(record, self.space.dimensions) for record in self._records()]
+    def people(self) -> Iterator[Person]:
+        """Everyone, in order of name."""
+        return (Person.of(record, self.space.dimensions) for record in self._records())
 
     def check(self) -> None:
         """Read the whole file, and raise `GalleryError` if any of it is damaged."""

@@ -50,11 +50,13 @@ class Judge:
         name, similarity = matches[0] if matches else (None, None)
         if self.is_poor(quality, size):
             return "poor", None, similarity
-        if similarity is None or not similarity >= self.threshold:
-            return "unknown", None, similarity
-        if len(matches) > 1 and similarity - matches[1].similarity < MARGIN:
-            return "unknown", None, similarity
-        return "known", name, similarity
+        if similarity is not None and similarity >= self.threshold and stands_out(matches):
+            return "known", name, similarity
+        return "unknown", None, similarity
+
+
+def stands_out(matches: list[Match]) -> bool:
+    return len(matches) < 2 or matches[0].similarity - matches[1].similarity >= MARGIN
 
 
 def check_rate(false_match_rate: float) -> None:

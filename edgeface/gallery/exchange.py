@@ -72,7 +72,7 @@ def read(file: Path, space: EmbedderSpec) -> list[Record]:
 def check_same_person(file: object, here: Person, there: Person) -> None:
     if (here.centres @ there.centres[0]).max() <= SOMEONE_ELSE:
         raise GalleryError(
-            f"{here.name!r} in {file} is not the person of that name in this gallery, so nothing was imported. "
+            f"{here.name!r} in {file} is not this gallery's person of that name, so nothing was imported. "
             "Rename or remove one of them first."
         )
 
@@ -107,7 +107,8 @@ def _read_gallery(file: Path, space: EmbedderSpec) -> list[Record]:
 
 
 def _read_export(file: Path, space: EmbedderSpec) -> list[Record]:
-    header, records, number = None, {}, 1
+    header, number = None, 1
+    records: dict[str, Record] = {}
     try:
         with file.open(encoding="utf-8-sig") as lines:
             for number, line in enumerate(lines, 1):  # noqa: B007 - the message below uses it

@@ -129,7 +129,8 @@ class Store:
         assert self._database
         change = 0
         for id_ in old:
-            change -= sum(_checksums([id_], *zip(self.record(id_))))
+            name, centres, metadata = self.record(id_)
+            change -= next(_checksums([id_], [name], [centres], [metadata]))
             self._run(
                 "UPDATE log SET name = zeroblob(length(CAST(name AS BLOB))), "
                 "centres = zeroblob(length(centres)), metadata = zeroblob(length(metadata)) WHERE id = ?",

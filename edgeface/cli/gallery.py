@@ -1,0 +1,172 @@
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from edgeface.cli.options import DEFAULT_GALLERY, GalleryOption, JsonOption, PackOption
+from edgeface.cli.output import Report, note
+from edgeface.errors import GalleryError, OptionError
+
+if TYPE_CHECKING:
+    from edgeface.gallery import Gallery
+    from edgeface.gallery.person import Person
+
+app = typer.Typer(help="See and change who is enrolled.", no_args_is_help=True, rich_markup_mode=None)
+
+Name = Annotated[str, typer.Argument(help="An enrolled person.")]
+
+
+@app.command("list")
+def list_people(as_json: JsonOption = False, gallery: GalleryOption = DEFAULT_GALLERY) -> None:
+    """List everyone."""
+    report = Report(as_json, name=24, photos=6, centres=7, metadata=0)
+    with _existing(gallery) as people:
+        for person in people.people():
+            report.add(_row(person, as_json))
+        note(f"People in {gallery}: {len(people):,}.")
+
+
+@app.command()
+def show(name: Name, as_json: JsonOption = False, gallery: GalleryOption = DEFAULT_GALLERY) -> None:
+    """Show one person, and who is most like them."""
+    with _existing(gallery) as people:
+        person = people[name]
+        others = [
+            match for near in people.search(person.centres, 2) for match in near if match.name != person.name
+        ]
+    nearest, similarity = max(others, key=lambda match: match.similarity, default=(None, None))
+    row = {"photos_by_centre": list(person.photos), "nearest": nearest, "similarity": similarity}
+    report = Report(as_json, name=24, photos_by_centre=16, nearest=24, similarity=10, metadata=0)
+    report.add(_row(person, as_json) | row)
+
+
+@app.command()
+def rename(
+    name: Name,
+    new: Annotated[str, typer.Argument(help="Their new name.")],
+    gallery: GalleryOption = DEFAULT_GALLERY,
+) -> None:
+    """Change a person's name."""
+    with _existing(gallery) as people:
+        people.rename(name, new)
+    note(f"Renamed {name!r} to {new!r}.")
+
+
+@app.command()
+def merge(
+    name: Name,
+    into: Annotated[str, typer.Argument(help="The same person, under the name to keep.")],
+    gallery: GalleryOption = DEFAULT_GALLERY,
+) -> None:
+    """Join two entries of one person."""
+    with _existing(gallery) as people:
+        people.merge(name, into)
+    note(f"Merged {name!r} into {into!r}.")
+
+
+@app.command()
+def remove(
+    names: Annotated[list[str], typer.Argument(help="Enrolled people.")],
+    gallery: GalleryOption = DEFAULT_GALLERY,
+) -> None:
+    """Erase people from the file. Backups and exports still hold them."""
+    with _existing(gallery) as people:
+        people.remove(*names)
+    note(f"Erased {', '.join(map(repr, names))}.")
+
+
+@app.command()
+def metadata(
+    name: Name,
+    value: Annotated[str, typer.Argument(metavar="JSON", help="A JSON object. {} clears it.")],
+    gallery: GalleryOption = DEFAULT_GALLERY,
+) -> None:
+    """Replace a person's metadata."""
+    with _existing(gallery) as people:
+        people.set_metadata(name, parse_metadata(value))
+    note(f"Set the metadata of {name!r}.")
+
+
+@app.command()
+def check(as_json: JsonOption = False, gallery: GalleryOption = DEFAULT_GALLERY) -> None:
+    """Read the whole file. Exits with 2 if any of it is damaged."""
+    with _existing(gallery) as people:
+        people.check()
+        row = {"ok": True, "people": len(people), "centres": len(people.index), "space": people.space.space}
+    Report(as_json, ok=3, people=9, centres=9, bytes=11, space=0).add(row | {"bytes": gallery.stat().st_size})
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="The copy to write, which is itself a gallery.")],
+    gallery: GalleryOption = DEFAULT_GALLERY,
+) -> None:
+    """Copy the gallery, safely even while it is in use."""
+    with _existing(gallery) as people:
+        people.backup(file)
+    note(f"Wrote {file}.")
+
+
+@app.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="The JSON Lines file to write. It holds biometric data.")],
+    names: Annotated[list[str] | None, typer.Argument(help="Only these people.")] = None,
+    gallery: GalleryOption = DEFAULT_GALLERY,
+) -> None:
+    """Write people to a file that other galleries can import."""
+    with _existing(gallery) as people:
+        note(f"People written to {file}: {people.export(file, names or None):,}.")
+
+
+@app.command("import")
+def import_people(
+    file: Annotated[Path, typer.Argument(help="An export, or another gallery.", exists=True, dir_okay=False)],
+    mirror: Annotated[bool, typer.Option("--mirror", help="Also erase everyone who is not in it.")] = False,
+    as_json: JsonOption = False,
+    gallery: GalleryOption = DEFAULT_GALLERY,
+    pack: PackOption = None,
+) -> None:
+    """Take in a file's people, in place of those of the same name. A new gallery belongs to the pack."""
+    from edgeface.gallery import Gallery
+    from edgeface.pack import Pack
+
+    is_new = not gallery.exists()
+    with Gallery(gallery, space=Pack(pack).manifest.embedder if pack else None) as people:
+        try:
+            imported = people.import_from(file, mirror=mirror)
+        except GalleryError:
+            if is_new and not len(people):  # or the next try, with the right pack, would be refused
+                gallery.unlink()
+            raise
+    Report(as_json, added=7, updated=7, removed=0).add(imported._asdict())
+
+
+def parse_metadata(text: str) -> dict[str, Any]:
+    try:
+        if isinstance(value := json.loads(text), dict):
+            return value
+        cause = "it is not an object"
+    except (ValueError, RecursionError) as error:
+        cause = str(error)
+    raise OptionError(f"""Cannot use the metadata: {cause}. Write it like '{{"team": "sales"}}'.""")
+
+
+def _existing(path: Path) -> "Gallery":
+    from edgeface.gallery import Gallery
+
+    if not path.exists():
+        raise GalleryError(
+            f"There is no gallery at {path}. Check the path, or make one with `edgeface enroll`."
+        )
+    return Gallery(path)
+
+
+def _row(person: "Person", as_json: bool) -> dict[str, Any]:
+    shown = json.dumps(person.metadata, ensure_ascii=False) if person.metadata else None
+    return {
+        "name": person.name,
+        "photos": sum(person.photos),
+        "centres": len(person.photos),
+        "metadata": person.metadata if as_json else shown,
+    }

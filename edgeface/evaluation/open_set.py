@@ -1,0 +1,63 @@
+"""One against many: a gallery of some people, probed with their other photos and with strangers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edgeface.arrays import Floats, Ints
+from edgeface.evaluation.subjects import Subjects
+from edgeface.gallery import Gallery
+from edgeface.gallery.decision import Judge, stands_out
+from edgeface.pack import EmbedderSpec
+
+
+class Searches(NamedTuple):
+    """A row for each probe."""
+
+    enrolled: np.ndarray
+    """Whether the probe's person is in the gallery."""
+    right: np.ndarray
+    """Whether they are the nearest."""
+    scores: Floats
+    """The highest threshold at which the probe is given a name."""
+    people: int
+    threshold: float
+
+    def named(self, threshold: float) -> float:
+        return float(np.mean((self.right & (self.scores >= threshold))[self.enrolled]))
+
+    def misnamed(self, threshold: float) -> float:
+        return float(np.mean((~self.right & (self.scores >= threshold))[self.enrolled]))
+
+    def strangers_named(self, threshold: float) -> float:
+        return float(np.mean(self.scores[~self.enrolled] >= threshold))
+
+
+def search_open_set(
+    subjects: Subjects, people: Ints, most: int, space: EmbedderSpec, judge: Judge, seed: int = 0
+) -> Searches | None:
+    """Enrol up to `most` people, at most half, from one clear photo each. None if nobody can be."""
+    clear = np.flatnonzero(~np.vectorize(judge.is_poor)(subjects.qualities, subjects.sizes))
+    firsts = clear[np.unique(people[clear], return_index=True)[1]]
+    counts = np.bincount(people)
+    firsts = firsts[counts[people[firsts]] > 1]
+    chosen = np.random.default_rng(seed).permutation(firsts)[: min(most, np.count_nonzero(counts) // 2)]
+    if not len(chosen):
+        return None
+    with Gallery(space=space) as gallery:
+        gallery.add_many(list(map(str, people[chosen])), subjects.embeddings[chosen])
+        return probe(gallery, judge, subjects, people, np.setdiff1d(np.arange(len(people)), chosen))
+
+
+def probe(gallery: Gallery, judge: Judge, subjects: Subjects, people: Ints, rows: Ints) -> Searches:
+    """Search for the photos in `rows`, in a gallery whose names are people's numbers."""
+    right, scores = np.zeros(len(people), bool), np.full(len(people), -np.inf, np.float32)
+    found = rows[subjects.found[rows]]
+    for row, near in zip(found, gallery.search(subjects.embeddings[found], 2), strict=True):
+        right[row] = near[0].name == str(people[row])
+        if not judge.is_poor(subjects.qualities[row], subjects.sizes[row]) and stands_out(near):
+            scores[row] = near[0].similarity
+    enrolled = np.isin(people[rows], list(map(int, gallery)))
+    return Searches(
+        enrolled, right[rows], scores[rows], len(gallery), judge.threshold_among(len(gallery.index))
+    )
