@@ -1,7 +1,11 @@
 """Draws results on an image."""
 
+import logging
+import subprocess
+import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -11,6 +15,11 @@ from edgeface.arrays import Pixels
 from edgeface.face import Face, Status
 from edgeface.images import ImageLike, to_bgr
 
+if TYPE_CHECKING:
+    from edgeface.video.events import TrackedFace
+
+log = logging.getLogger(__name__)
+
 COLOURS: dict[Status, tuple[int, int, int]] = {  # BGR
     "known": (70, 150, 20),
     "unknown": (20, 100, 220),
@@ -18,7 +27,7 @@ COLOURS: dict[Status, tuple[int, int, int]] = {  # BGR
 }
 
 
-def annotate(image: ImageLike, faces: Iterable[Face]) -> Pixels:
+def annotate(image: ImageLike, faces: Iterable["Face | TrackedFace"]) -> Pixels:
     """A BGR copy of the image, with a box and a caption on each face."""
     picture = to_bgr(image).copy()
     for face in faces:
@@ -31,16 +40,18 @@ def draw_box(
 ) -> None:
     """Draw in place, with the caption above the box and inside the picture."""
     x1, y1, x2, y2 = map(round, box)
-    text_size = max(11, min((x2 - x1) // 5, max(picture.shape) // 30))
+    longest = max(picture.shape)
+    # In steps, so that a caption keeps its size while its box trembles.
+    text_size = max(12, min(max((x2 - x1) // 5, longest // 70), longest // 30) // 4 * 4)
     cv2.rectangle(picture, (x1, y1), (x2, y2), colour, max(1, text_size // 8))
     if caption:
         tag = _tag(caption, text_size, colour)[: picture.shape[0], : picture.shape[1]]
         height, width = tag.shape[:2]
-        top, left = max(0, y1 - height), min(x1, picture.shape[1] - width)
+        top, left = max(0, y1 - height), max(0, min(x1, picture.shape[1] - width))
         picture[top : top + height, left : left + width] = tag
 
 
-def _caption(face: Face) -> str:
+def _caption(face: "Face | TrackedFace") -> str:
     if face.status == "known":
         return f"{face.name} {face.similarity:.2f}"
     return "unknown" if face.status == "unknown" else ""
@@ -48,7 +59,61 @@ def _caption(face: Face) -> str:
 
 @lru_cache(maxsize=256)
 def _tag(text: str, size: int, colour: tuple[int, int, int]) -> Pixels:
-    font = ImageFont.load_default(size)
-    tag = Image.new("RGB", (round(font.getlength(text)) + size // 2, size * 3 // 2), colour)
-    ImageDraw.Draw(tag).text((size // 4, size * 3 // 4), text, "white", font, anchor="lm")
+    runs = [(run, _font(_font_file(run), size)) for run in _runs(" ".join(text.split()))]
+    widths = [font.getlength(run) for run, font in runs]
+    tag = Image.new("RGB", (round(sum(widths)) + size // 2, size * 3 // 2), colour)
+    for number, (run, font) in enumerate(runs):
+        start = size // 4 + sum(widths[:number]), round(size * 1.1)
+        ImageDraw.Draw(tag).text(start, run, "white", font, anchor="ls")
     return np.asarray(tag)
+
+
+def _runs(text: str) -> list[str]:
+    """Cut the text wherever its script changes, since no one font has them all."""
+    runs, script = [""], None
+    for character in text:
+        if character.isalnum():
+            its_script = "LATIN" if character.isascii() else unicodedata.name(character, "?").split()[0]
+            if script not in (None, its_script):
+                runs.append("")
+            script = its_script
+        runs[-1] += character
+    return runs
+
+
+@lru_cache(maxsize=1024)
+def _font_file(text: str) -> tuple[str, int] | None:
+    """The file and face number of an installed font that has the text's letters. None is Pillow's own."""
+    if text.isascii():
+        return None
+    letters = ":charset=" + " ".join(
+        f"{ord(c):x}" for c in set(text) if unicodedata.category(c)[0] not in "CZ"
+    )
+    try:
+        having = _fontconfig("fc-list", letters)
+        preferred = [
+            font for font in _fontconfig("fc-match", "--sort", f"sans-serif{letters}") if font in having
+        ]
+    except (OSError, subprocess.SubprocessError):
+        having = preferred = []
+    if not having:
+        _warn_of_fonts()
+        return None
+    index, _, file = (preferred or having)[0].partition(" ")
+    return file, int(index)
+
+
+def _fontconfig(*command: str) -> list[str]:
+    return subprocess.check_output([*command, "--format=%{index} %{file}\n"], text=True).splitlines()
+
+
+@cache
+def _warn_of_fonts() -> None:
+    log.warning(
+        "No installed font can draw some names. Run `apt install fontconfig fonts-noto-core fonts-noto-cjk`."
+    )
+
+
+@lru_cache(maxsize=64)
+def _font(file: tuple[str, int] | None, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.truetype(file[0], size, file[1]) if file else ImageFont.load_default(size)

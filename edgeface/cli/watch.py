@@ -1,0 +1,157 @@
+import re
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast, get_args
+
+import typer
+
+from edgeface.cli import options
+from edgeface.cli.output import Report, note
+from edgeface.enrollment_options import Check
+from edgeface.errors import OptionError
+from edgeface.matching import DEFAULT_FALSE_MATCH_RATE
+
+if TYPE_CHECKING:
+    from edgeface.video import Source, Watch
+
+T = TypeVar("T")
+
+
+def watch(
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            envvar="EDGEFACE_SOURCES",
+            help="USB indexes or devices, csi://0, RTSP or HTTP URLs, video files or GStreamer pipelines.",
+        ),
+    ],
+    as_json: options.JsonOption = False,
+    frames: Annotated[
+        bool, typer.Option("--frames", help="Print each frame's faces as JSON Lines, instead of events.")
+    ] = False,
+    name: Annotated[list[str] | None, typer.Option(help="What to call a source; one for each.")] = None,
+    rotate: Annotated[
+        list[int] | None, typer.Option(help="Degrees clockwise; one for all sources, or one for each.")
+    ] = None,
+    size: Annotated[str | None, typer.Option(help="What to ask of USB and CSI cameras, as 1280x720.")] = None,
+    patience: Annotated[float, typer.Option(help="Seconds out of sight that end a visit.")] = 2.0,
+    embed_all: Annotated[bool, typer.Option("--embed-all", help="Embed every face of every frame.")] = False,
+    annotate: Annotated[Path | None, typer.Option(help="A new video file to write, with names.")] = None,
+    mqtt: Annotated[
+        str | None,
+        typer.Option(envvar="EDGEFACE_MQTT", help="Publish to mqtt://[user:password@]host[:port][/topic]."),
+    ] = None,
+    preview: Annotated[bool, typer.Option("--preview", help="Serve a live page on this device.")] = False,
+    preview_at: Annotated[
+        str | None, typer.Option(help="Serve it at this host:port. Beyond loopback, it needs a token.")
+    ] = None,
+    preview_token: Annotated[
+        str | None, typer.Option(envvar="EDGEFACE_PREVIEW_TOKEN", help="[default: a new one at each start]")
+    ] = None,
+    enroll: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Enrol the one person in view, and exit.")
+    ] = None,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(help=f"With --enroll, a check to waive: {', '.join(get_args(Check))}."),
+    ] = None,
+    false_match_rate: Annotated[
+        float, typer.Option(help="The share of strangers that may be given a name.")
+    ] = DEFAULT_FALSE_MATCH_RATE,
+    gallery: options.GalleryOption = options.DEFAULT_GALLERY,
+    min_score: options.MinScoreOption = None,
+    detect_size: options.DetectSizeOption = None,
+    pack: options.PackOption = None,
+    device: options.DeviceOption = "auto",
+    precision: options.PrecisionOption = "auto",
+) -> None:
+    """Watch cameras or videos, and print who arrives and leaves. Ctrl-C ends it cleanly."""
+    from edgeface import Pipeline
+    from edgeface.video import Mqtt, Output, Preview, Recording, Watch, enroll_from
+    from edgeface.video.preview import DEFAULT_ADDRESS
+
+    class Greeting(Output):
+        def open(self, watch: Watch) -> None:
+            if page:
+                note(f"Preview: {page.url}")
+
+    chosen = _sources(sources, name, rotate, size)
+    if enroll is not None and len(chosen) > 1:
+        raise OptionError(
+            f"--enroll takes one source, not {len(chosen)}. Give only the camera to enrol from."
+        )
+    page = Preview(preview_at or DEFAULT_ADDRESS, preview_token) if preview or preview_at else None
+    wanted = [Recording(annotate) if annotate else None, Mqtt(mqtt) if mqtt else None, page, Greeting()]
+    outputs = [output for output in wanted if output]
+    with Pipeline(
+        options.gallery_to_read(gallery) if enroll is None else gallery,
+        pack=pack,
+        device=device,
+        precision=precision,
+        min_score=min_score,
+        detect_size=detect_size,
+        false_match_rate=false_match_rate,
+    ) as pipeline:
+        if enroll is not None:
+            note(f"Enrolling {enroll}. Face the camera alone, and turn your head a little.")
+            enrolled = enroll_from(pipeline, enroll, chosen[0], allow=cast(Any, allow or ()), outputs=outputs)
+            Report(as_json, name=20, views=5).add({"name": enrolled.name, "views": len(enrolled.accepted)})
+            return
+        with Watch(pipeline, chosen, patience=patience, embed_all=embed_all, outputs=outputs) as watching:
+            _stop_on_signals(watching)
+            note(f"Watching with {pipeline.runtime}.")
+            _print_results(watching, as_json, frames)
+
+
+def _sources(
+    addresses: list[str], names: list[str] | None, rotations: list[int] | None, size: str | None
+) -> list["Source"]:
+    from edgeface.video import Source
+
+    def each(option: str, values: list[T]) -> list[T]:
+        if len(values) not in (1, len(addresses)):
+            raise OptionError(
+                f"{option} is given {len(values)} times for {len(addresses)} sources. Give one for each."
+            )
+        return values * (len(addresses) // len(values))
+
+    if size and not re.fullmatch(r"[0-9]{2,5}[xX][0-9]{2,5}", size):
+        raise OptionError(f"--size cannot be {size!r}. Give the width and the height, as in 1280x720.")
+    width, height = map(int, (size or "0x0").lower().split("x"))
+    sources = [
+        Source(address, name=name, rotation=rotation, size=(width, height) if size else None)
+        for address, name, rotation in zip(
+            addresses, each("--name", names or [""]), each("--rotate", rotations or [0]), strict=True
+        )
+    ]
+    for source in sources:
+        source.kind()  # a mistyped path is reported before the engines are built
+    return sources
+
+
+def _stop_on_signals(watching: "Watch") -> None:
+    """The first signal ends the watch cleanly; a second ends the process."""
+
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        watching.stop()
+
+    signal.signal(signal.SIGINT, stop)
+    signal.signal(signal.SIGTERM, stop)
+
+
+def _print_results(watching: "Watch", as_json: bool, frames: bool) -> None:
+    report = Report(as_json or frames, time=12, event=10, track=5, name=20, similarity=10, source=0)
+    for result in watching.frames() if frames else watching:
+        row = result.to_dict()
+        report.add(row if as_json or frames else {**row, "time": _readable(result.time)})
+    for stats in watching.stats():
+        note(f"{stats.source}: {stats.frames:,} frames, {stats.dropped:,} dropped.")
+
+
+def _readable(seconds: float) -> str:
+    from datetime import datetime
+
+    if seconds > 1e8:  # Unix time, not a position in a file
+        return datetime.fromtimestamp(seconds).strftime("%H:%M:%S.%f")[:-3]
+    return f"{seconds // 60:.0f}:{seconds % 60:06.3f}"

@@ -1,0 +1,75 @@
+"""Who a track is, judged from its best views."""
+
+import numpy as np
+
+from edgeface.arrays import Floats
+from edgeface.chain import Chain
+from edgeface.face import Face, Status
+
+BEST_VIEWS = 5
+VIEWS_TO_NAME = 3  # unless a match is plain
+# Shares of the pack's threshold.
+PLAIN_MATCH = 1.25
+KEEPS_NAME = 0.8
+
+
+class Identity:
+    def __init__(self, chain: Chain, face: Face) -> None:
+        self._chain = chain
+        self._views: list[Face] = []
+        self._mean = self._latest = face.embedding
+        self._seen = 0
+        self.clear = False
+        """Whether any view was good enough to tell people apart."""
+        self.status: Status = "poor"
+        self.name: str | None = None
+        self.similarity: float | None = None
+        self.add(face)
+
+    @property
+    def settled(self) -> bool:
+        return self._seen >= VIEWS_TO_NAME
+
+    @property
+    def references(self) -> tuple[Floats, Floats]:
+        """A face may be like the best views or like the latest, so that a head can turn."""
+        return self._mean, self._latest
+
+    def likeness(self, embedding: Floats) -> float:
+        return max(float(embedding.dot(self._mean)), float(embedding.dot(self._latest)))
+
+    def add(self, face: Face) -> None:
+        """Take another view of this person, and decide again if it could change anything."""
+        if face.status != "poor":
+            if not self.clear:
+                self.clear, self._views = True, []
+            self._seen += 1
+        elif self.clear:
+            return self._decide() if self.name else None  # the person may have been removed
+        self._latest = face.embedding
+        better = len(self._views) < BEST_VIEWS or _merit(face) > _merit(self._views[-1])
+        if better:
+            self._views = sorted([*self._views, face], key=_merit, reverse=True)[:BEST_VIEWS]
+            total = np.dot(list(map(_merit, self._views)), [view.embedding for view in self._views])
+            self._mean = (total / (np.linalg.norm(total) or 1)).astype(np.float32)
+        if not self.clear:
+            self.similarity = face.similarity
+        elif better or face.name != self.name:
+            self._decide()
+        return None
+
+    def _decide(self) -> None:
+        judge = self._chain.judge
+        matches = self._chain.gallery.search(self._mean[None], k=2)[0]
+        status, name, similarity = judge.decide(self._views[0].quality, matches)
+        share = (similarity or 0) / judge.threshold
+        if self.name and matches and matches[0].name == self.name and share >= KEEPS_NAME:
+            status, name = "known", self.name
+        elif name and share < PLAIN_MATCH and not self.settled:
+            status, name = "unknown", None
+        self.status, self.name, self.similarity = status, name, similarity
+
+
+def _merit(view: Face) -> float:
+    """The detector's score falls for a half-hidden face, when the quality may not."""
+    return view.quality * view.score

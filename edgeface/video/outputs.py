@@ -1,0 +1,22 @@
+"""Where results go, besides the caller's own loop."""
+
+from typing import TYPE_CHECKING
+
+from edgeface.video.events import Event, FrameResult
+
+if TYPE_CHECKING:
+    from edgeface.video.watch import Watch
+
+
+class Output:
+    """Override what you need. `event` and `frame` run on the recognising thread, so they must be quick."""
+
+    def open(self, watch: "Watch") -> None:
+        """Called before the first frame."""
+
+    def event(self, event: Event) -> None: ...
+
+    def frame(self, result: FrameResult) -> None: ...
+
+    def close(self) -> None:
+        """Called after the last event, if `open` succeeded."""

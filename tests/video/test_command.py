@@ -1,0 +1,68 @@
+import signal
+import subprocess
+import sys
+
+import cv2
+import pytest
+
+from tests.helpers import REPOSITORY, json_lines, run_edgeface, run_python
+from tests.video.servers import Camera
+
+
+def test_json_lines_for_named_sources(clip, solo, gallery_file):
+    names = ["--name", "door", "--name", "yard"]
+    result = run_edgeface("watch", clip, solo, *names, "--json", "--gallery", gallery_file)
+    events = json_lines(result)
+    assert set(events[0]) == {"event", "source", "track", "time", "name", "status", "similarity", "box"}
+    left = {(event["source"], event["name"]) for event in events if event["event"] == "left"}
+    assert left == {("door", "Barack Obama"), ("door", None), ("yard", None)}
+    assert result.stderr.splitlines()[1:] == ["door: 15 frames, 0 dropped.", "yard: 15 frames, 0 dropped."]
+
+
+def test_enrolling_then_watching_each_frame(solo, tmp_path):
+    enrolled = run_edgeface("watch", solo, "--enroll", "Eileen", "--json", cwd=tmp_path)
+    assert json_lines(enrolled)[0]["name"] == "Eileen"
+    frames = json_lines(run_edgeface("watch", solo, "--frames", cwd=tmp_path))
+    assert [(face["track"], face["name"]) for frame in frames for face in frame["faces"]] == [
+        (1, "Eileen")
+    ] * 15
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["rtsp:/a:ZZ@127.0.0.1"], "no video file"),
+        (["a", "b", "c", "--rotate=0", "--rotate=90"], "one for each"),
+    ],
+)
+def test_mistakes(arguments, message, tmp_path):
+    result = run_edgeface("watch", *arguments, cwd=tmp_path)
+    assert result.returncode == 2
+    assert message in result.stderr
+    assert "ZZ" not in result.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_it_with_left_and_a_playable_file(gallery_file, tmp_path, number):
+    with Camera("s3cret").start() as camera:
+        command = [sys.executable, "-m", "edgeface", "watch", camera.url, "--gallery", gallery_file]
+        command += ["--annotate", tmp_path / "out.mp4", "--preview-at", "127.0.0.1:0"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+            lines = [process.stdout.readline() for _ in range(3)]
+            process.send_signal(number)
+            rest, log = process.communicate(timeout=60)
+    assert process.returncode == 0, log
+    assert [line.split()[1] for line in [*lines, rest]] == ["EVENT", "arrived", "identified", "left"]
+    assert cv2.VideoCapture(str(tmp_path / "out.mp4")).read()[0]
+    assert "Preview: http://127.0.0.1:" in log
+    assert "s3cret" not in "".join([*lines, rest, log])
+
+
+def test_the_webcam_sample(solo):
+    result = run_python(REPOSITORY / "samples/webcam.py", "Eileen", solo)
+    assert result.stdout.splitlines()[1:] == ["arrived Eileen", "identified Eileen", "left Eileen"]
+
+
+def test_the_many_cameras_sample(gallery_file, clip, solo):
+    lines = run_python(REPOSITORY / "samples/many_cameras.py", gallery_file, clip, solo).stdout.splitlines()
+    assert {f"{clip}: Barack Obama, a stranger", f"{solo}: a stranger"} < set(lines)

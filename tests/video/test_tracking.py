@@ -1,0 +1,80 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from edgeface.video import Source
+from tests.helpers import OBAMA
+from tests.video import scenes
+from tests.video.scenes import Actor, Scene, play
+
+
+def kinds(events):
+    return [(event.kind, event.name) for event in events]
+
+
+@pytest.mark.parametrize("staging", scenes.STAGINGS)
+def test_each_person_makes_one_visit_under_the_right_name(pipeline, obama, hopper, stranger, staging):
+    faces = embeddings = 0
+    for pair in (obama, stranger), (stranger, hopper):
+        faults, events, stats = play(pipeline, staging(*pair))
+        assert not any(faults.values()), faults
+        assert Counter(event.kind for event in events) == {"arrived": 2, "identified": 1, "left": 2}
+        faces, embeddings = faces + stats.faces, embeddings + stats.embeddings
+    assert embeddings <= faces / (4 if staging is scenes.pillar else 5)  # half of that one is hidden
+
+
+def test_embedding_every_face_gives_the_same_visits(pipeline, obama, stranger):
+    faults, events, stats = play(pipeline, scenes.cut(obama, stranger), embed_all=True)
+    assert not any(faults.values()), faults
+    assert len(events) == 5
+    assert stats.embeddings == stats.frames
+
+
+@pytest.mark.parametrize(("patience", "visits"), [(2.0, 1), (0.5, 2)])
+def test_an_absence_longer_than_the_patience_ends_the_visit(pipeline, picture, patience, visits):
+    frames = [picture] * 3 + [np.zeros_like(picture)] * 5 + [picture] * 3
+    events = list(pipeline.watch(Source(frames, fps=5), patience=patience))
+    assert [event.kind for event in events] == ["arrived", "identified", "left"] * visits
+    assert len({event.track for event in events}) == visits
+    assert (events[0].time, events[-1].time) == (0, 2)
+
+
+def test_a_stranger_in_one_frame_is_no_visit(pipeline, stranger):
+    assert list(pipeline.watch([stranger[1], np.zeros_like(stranger[1])])) == []
+
+
+def test_one_person_shown_twice_has_two_steady_tracks(pipeline, obama):
+    actors = [Actor(*obama, [(0, x, 96), (9, x, 96)]) for x in (80, 240)]
+    results = pipeline.watch(Source(Scene(actors, 2.4, (320, 192), fps=5), fps=5)).frames()
+    orders = {tuple(f.track for f in sorted(result.faces, key=lambda f: f.box)) for result in results}
+    assert orders in ({(1, 2)}, {(2, 1)})
+
+
+def test_enrolling_renaming_and_removing_take_effect_within_the_visit(empty, picture):
+    changes = {
+        5: lambda: empty.enroll("Barack", OBAMA),
+        20: lambda: empty.gallery.rename("Barack", "Mr Obama"),
+        35: lambda: empty.gallery.remove("Mr Obama"),
+    }
+
+    def frames():
+        for number in range(50):
+            changes.get(number, bool)()
+            yield picture
+
+    events = list(empty.watch(Source(frames(), fps=5)))
+    assert kinds(events) == [
+        ("arrived", None),
+        ("identified", "Barack"),
+        ("identified", "Mr Obama"),
+        ("left", None),
+    ]
+
+
+@pytest.mark.parametrize("name", ["asl_book.mkv", "asl_sister.mkv"])
+def test_a_real_signer_makes_one_visit(pipeline, shared, name):
+    watch = pipeline.watch(shared / "data/videos" / name)
+    assert kinds(watch) == [("arrived", None), ("left", None)]
+    (stats,) = watch.stats()
+    assert stats.embeddings <= stats.faces / 5

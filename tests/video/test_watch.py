@@ -1,0 +1,155 @@
+import gc
+import itertools
+import socket
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import edgeface
+from edgeface.video import Source, capture
+from edgeface.video import watch as watch_module
+from tests.video.scenes import Keep
+from tests.video.servers import Camera, age, wait_for
+
+
+def live(picture):
+    def frames():
+        while True:
+            time.sleep(0.01)
+            yield picture
+
+    return Source(frames(), live=True)
+
+
+def test_sources_share_batches_and_keep_their_own_visits(pipeline, picture, stranger, monkeypatch):
+    sizes, recognise = [], pipeline.chain.recognise
+    monkeypatch.setattr(pipeline.chain, "recognise", lambda f, c: sizes.append(len(f)) or recognise(f, c))
+    sources = [Source([picture if n % 2 else stranger[1]] * 5, name=f"camera {n}") for n in range(10)]
+    left = {event.source: event for event in pipeline.watch(sources) if event.kind == "left"}
+    assert [left[f"camera {n}"].name for n in range(10)] == [None, "Barack Obama"] * 5
+    assert len({event.track for event in left.values()}) == 10
+    assert sum(sizes) == 50
+    assert max(sizes) > 1
+
+
+def test_stopping_gives_left_for_each_open_visit(pipeline, picture):
+    watch, seen = pipeline.watch(live(picture)), []
+    for event in watch:
+        seen.append(event.kind)
+        assert event.time == pytest.approx(time.time(), abs=60)
+        watch.stop()
+    assert seen == ["arrived", "identified", "left"]
+    with pytest.raises(edgeface.OptionError, match="already run"):
+        list(watch)
+
+
+def test_leaving_the_loop_ends_the_threads_and_tells_the_outputs(pipeline, picture):
+    before, keep = set(threading.enumerate()), Keep()
+    for _ in pipeline.watch(itertools.repeat(picture), outputs=[keep]):
+        break
+    assert keep.events[-1].kind == "left"
+    wait_for(lambda: set(threading.enumerate()) <= before)
+
+
+def test_an_iterators_error_reaches_the_caller_after_left(pipeline, picture):
+    seen = []
+    with pytest.raises(edgeface.ImageError, match="None"):
+        seen.extend(event.kind for event in pipeline.watch([picture, None]))
+    assert seen == ["arrived", "identified", "left"]
+
+
+def test_a_slow_consumer_gets_the_newest_frame_and_stalls_nothing(pipeline, picture):
+    with pipeline.watch(live(picture)) as watch:
+        frames = watch.frames()
+        next(frames)
+        wait_for(lambda: watch.stats()[0].frames > 20)
+        gc.collect()
+        assert sum(isinstance(thing, edgeface.video.FrameResult) for thing in gc.get_objects()) < 6
+        assert next(frames).number >= 19
+
+
+def test_drops_are_counted(pipeline, picture):
+    watch = pipeline.watch(Source([picture] * 300, live=True))
+    assert list(watch.frames())[-1].number == 299
+    (stats,) = watch.stats()
+    assert stats.dropped == 300 - stats.frames > 0
+
+
+def test_a_file_waits_for_a_slow_consumer(pipeline, picture):
+    with pipeline.watch(itertools.repeat(picture)) as watch:
+        frames = watch.frames()
+        next(frames)
+        time.sleep(0.3)
+        assert watch.stats()[0].frames <= 1 + watch_module.FILE_FRAMES
+        assert next(frames).number == 1
+
+
+def test_unread_events_are_bounded(pipeline, picture, monkeypatch):
+    monkeypatch.setattr(watch_module, "LIVE_EVENTS", 4)
+
+    def blinking():
+        for frame in itertools.cycle([picture, np.zeros_like(picture)]):
+            time.sleep(0.02)
+            yield frame
+
+    with pipeline.watch(Source(blinking(), live=True), patience=0) as watch:
+        events = iter(watch)
+        next(events)
+        wait_for(lambda: watch.dropped_events > 3)
+        watch.close()
+        assert len(list(events)) == 4
+
+
+def test_stalled_cameras_hold_up_no_other_and_their_visits_end(pipeline, picture, clip, monkeypatch):
+    monkeypatch.setattr(watch_module, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(capture, "_TIMEOUTS", [*capture._TIMEOUTS[:1], 600_000, *capture._TIMEOUTS[2:]])
+    release = threading.Event()
+
+    def stalling():
+        yield picture
+        release.wait()
+
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+
+        def after_the_silent_one_is_opening():
+            release.connection = silent.accept()[0]
+            yield from (result.image for result in pipeline.watch(clip).frames())
+
+        url = f"rtsp://127.0.0.1:{silent.getsockname()[1]}/"
+        watch = pipeline.watch(
+            url,
+            Source(stalling(), name="stalled", live=True),
+            after_the_silent_one_is_opening(),
+            patience=0.5,
+        )
+        left = []
+        for event in watch:
+            left += [event.source] * (event.kind == "left")
+            if len(left) == 3 and not release.is_set():
+                watch.stop()
+                release.set()
+                release.connection.close()
+    assert sorted(left) == ["frames", "frames", "stalled"]
+
+
+def test_a_real_rtsp_camera_that_starts_late_and_restarts(pipeline, capfd, caplog):
+    keep = Keep()
+    with Camera("s3cret") as camera, pipeline.watch(camera.url, outputs=[keep], patience=0.2) as watch:
+        consumer = threading.Thread(
+            target=lambda: ages.extend(age(result.image) for result in watch.frames())
+        )
+        ages = []
+        consumer.start()
+        for visits in 1, 2:
+            wait_for(lambda: watch.stats()[0].state == "retrying")
+            wait_for(lambda n=visits: len(keep.events) == 3 * n - 3)
+            camera.start()
+            wait_for(lambda n=visits: len(keep.events) == 3 * n - 1)
+            camera.kill()
+    consumer.join()
+    assert [event.name for event in keep.events] == ["Barack Obama"] * 6
+    assert min(ages) < 10
+    assert "is back" in caplog.text
+    assert "s3cret" not in "".join([*capfd.readouterr(), caplog.text, repr(keep.events), repr(watch.stats())])
