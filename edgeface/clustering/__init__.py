@@ -17,6 +17,8 @@ from edgeface.pack import Pack
 
 __all__ = ["Mediator", "cluster", "train_mediator"]
 
+_FALSE_LINKS = 0.01  # the share of faces that may have an edge to a stranger; tuned on LFW folds 1-3
+_LEAST_FACES = 1000  # a small collection is often one family, who look more alike than strangers do
 _VOTE_SHARE = 0.92  # of the threshold: an edge that a committee backs may be this much weaker
 
 
@@ -83,7 +85,8 @@ def train_mediator(embeddings: ArrayLike, committee: Sequence[ArrayLike], people
 
 
 def default_threshold(matching: Matching, faces: int) -> float:
-    return matching.threshold
+    """More faces make more pairs of strangers, so the threshold rises with their number."""
+    return matching.threshold_at(_FALSE_LINKS / max(faces, _LEAST_FACES))
 
 
 def check_options(

@@ -24,7 +24,6 @@ class Sighting(NamedTuple):
     box: tuple[float, float, float, float]
     score: float
     quality: float
-    landmarks: Floats
     embeddings: list[Floats]
     """The base model's, then each committee member's."""
     thumbnail: bytes
@@ -38,10 +37,11 @@ class Examiner:
     """The first pack finds the faces, and every pack embeds them. `options` are `Pipeline`'s."""
 
     def __init__(self, packs: Sequence[Path], options: dict[str, Any]) -> None:
-        where = {option: options[option] for option in ("device", "precision")}
+        # The committee's own detections are not used, so they are made as cheap as can be.
+        others = {"device": options["device"], "precision": options["precision"], "detect_size": 64}
         with ExitStack() as opened:
             self._base = opened.enter_context(Pipeline(pack=packs[0], **options))
-            self._committee = [opened.enter_context(Pipeline(pack=pack, **where)) for pack in packs[1:]]
+            self._committee = [opened.enter_context(Pipeline(pack=pack, **rest)) for pack in packs[1:]]
             self.close = opened.pop_all().close
         self.runtime = str(self._base.runtime)
 
@@ -62,11 +62,10 @@ class Examiner:
                 face.box,
                 face.score,
                 face.quality,
-                face.landmarks,
-                [seen.embedding for seen in (face, *others)],
+                [seen.embedding for seen in (face, *rest)],
                 _thumbnail(frame.on_host(), face.box),
             )
-            for face, *others in zip(faces, *again, strict=True)
+            for face, *rest in zip(faces, *again, strict=True)
         ]
 
 

@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 
 from edgeface.arrays import Floats, Ints
+from edgeface.chain import Chain
 from edgeface.clustering import review
 from edgeface.clustering.distributed import RayExaminer
 from edgeface.clustering.examining import Examiner
 from edgeface.clustering.workfile import NAME, Collection, WorkFile
-from edgeface.errors import ImageError, OptionError
+from edgeface.enrollment import Enrollment, Sample, enroll_samples
+from edgeface.enrollment_options import Check
+from edgeface.errors import EnrollmentError, ImageError, OptionError
 from edgeface.files import find_photos, photos_by_person
 from edgeface.pack import Pack
 from edgeface.progress import track
@@ -76,6 +79,24 @@ def write_review(work: WorkFile, collection: Collection, numbers: Ints, out: Pat
         review.write_sheet(out, number, len(rows), list(map(work.thumbnail, shown)))
     review.offer_groups(out, groups)
     return len(groups)
+
+
+def enroll_group(work: WorkFile, number: int, name: str, chain: Chain, allow: Sequence[Check]) -> Enrollment:
+    """Enrol the faces that pass enrolment's checks, unless the group as a whole is somebody else."""
+    faces = work.group(number, chain.gallery.space.dimensions)
+    if not faces.photos:
+        raise EnrollmentError(
+            f"There is no group {number} for {name!r}. Move the name to a group that has a contact sheet."
+        )
+    measures = faces.embeddings[0], faces.quality.tolist(), faces.sizes.tolist()
+    samples = list(map(Sample, map(str, faces.photos), *measures))
+    with chain.gallery.transaction():
+        enrollment = enroll_samples(chain, name, samples, allow=allow)
+        others = [refusal for refusal in enrollment.refused if refusal.reason in ("taken", "different")]
+        if len(others) >= len(enrollment.accepted):
+            cause = (others or enrollment.refused)[0].error
+            raise EnrollmentError(f"Group {number} was not enrolled as {name!r}: {cause}")
+    return enrollment
 
 
 def most_typical_first(embeddings: Floats) -> Ints:

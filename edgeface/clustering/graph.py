@@ -1,18 +1,14 @@
 """The k-nearest-neighbour graph of a collection, as one model sees it."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from edgeface.arrays import Floats, Ints
-from edgeface.gallery.index import Index, quantise
-from edgeface.hardware import cpu_cores
+from edgeface.clustering.neighbours import in_parts, nearest
 
 NEIGHBOURS = 15
 _PAIRS_AT_ONCE = 1024  # their vectors stay in the cache
-_QUERIES_AT_ONCE = 256
 
 
 class Edges(NamedTuple):
@@ -33,7 +29,7 @@ class Graph(NamedTuple):
     def of(cls, embeddings: Floats, neighbours: Ints | None = None) -> "Graph":
         """Search for the neighbours unless they are given. Either way, no face is its own."""
         if neighbours is None:
-            neighbours = _search(embeddings)
+            neighbours = nearest(embeddings, NEIGHBOURS + 1)
         return cls(embeddings, np.where(neighbours == np.arange(len(neighbours))[:, None], -1, neighbours))
 
     def edges(self) -> Edges:
@@ -51,7 +47,7 @@ class Graph(NamedTuple):
                 self.neighbours[second] == first[:, None]
             ).any(1)
 
-        return _in_parts(check, len(edges.first), _PAIRS_AT_ONCE)
+        return in_parts(check, len(edges.first), _PAIRS_AT_ONCE)
 
     def shared(self, edges: Edges) -> Ints:
         """How many neighbours the ends of each edge have in common."""
@@ -60,7 +56,7 @@ class Graph(NamedTuple):
             both = np.sort(np.hstack([self.neighbours[end[part]] for end in edges[:2]]))
             return ((both[:, 1:] == both[:, :-1]) & (both[:, 1:] >= 0)).sum(1)
 
-        return _in_parts(count, len(edges.first), _PAIRS_AT_ONCE)
+        return in_parts(count, len(edges.first), _PAIRS_AT_ONCE)
 
 
 def dots(vectors: Floats, first: Ints, second: Ints, others: Floats | None = None) -> Floats:
@@ -70,19 +66,4 @@ def dots(vectors: Floats, first: Ints, second: Ints, others: Floats | None = Non
     def multiply(part: slice) -> Floats:
         return np.einsum("nd,nd->n", vectors.take(first[part], 0), seconds.take(second[part], 0))
 
-    return _in_parts(multiply, len(first), _PAIRS_AT_ONCE)
-
-
-def _search(embeddings: Floats) -> Ints:
-    index = Index(embeddings.shape[1])
-    index.append(quantise(embeddings))
-    return _in_parts(
-        lambda part: index.nearest(embeddings[part], NEIGHBOURS + 1), len(embeddings), _QUERIES_AT_ONCE
-    )
-
-
-def _in_parts(work: Callable[[slice], np.ndarray], total: int, step: int) -> np.ndarray:
-    """Join what `work` gives for each slice of `total` items, using every core."""
-    parts = [slice(start, start + step) for start in range(0, max(total, 1), step)]
-    with ThreadPoolExecutor(cpu_cores(), "edgeface-cluster") as pool:
-        return np.concatenate(list(pool.map(work, parts)))
+    return in_parts(multiply, len(first), _PAIRS_AT_ONCE)

@@ -1,6 +1,5 @@
 """Finds the photos that seem to be filed under the wrong name."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,8 +9,7 @@ import numpy as np
 
 from edgeface.arrays import Floats, Ints
 from edgeface.clustering.workfile import Collection
-
-_STRANGER = math.cos(math.radians(75))
+from edgeface.gallery.centres import SOMEONE_ELSE
 
 
 class Doubt(NamedTuple):
@@ -22,11 +20,10 @@ class Doubt(NamedTuple):
     looks_like: str | None
 
 
-def main_faces(collection: Collection, quality_floor: float) -> dict[Path, int]:
+def main_faces(collection: Collection, clear: np.ndarray) -> dict[Path, int]:
     """The row of the largest clear face in each photo that has one."""
-    areas = (collection.boxes[:, 2:] - collection.boxes[:, :2]).prod(1)
-    rising = np.argsort(areas, kind="stable").tolist()
-    faces = {collection.photos[row]: row for row in rising if collection.quality[row] >= quality_floor}
+    rising = np.argsort(collection.sizes, kind="stable").tolist()
+    faces = {collection.photos[row]: row for row in rising if clear[row]}
     return dict(sorted(faces.items(), key=lambda item: item[1]))
 
 
@@ -58,7 +55,7 @@ def find_doubts(
             owner = owners.get(groups[row], name)
             if owner != name and (similarity is None or similarity < threshold):
                 yield Doubt(row, similarity, owner)
-            elif similarity is not None and similarity <= _STRANGER:
+            elif similarity is not None and similarity <= SOMEONE_ELSE:
                 yield Doubt(row, similarity, None)
 
 

@@ -15,12 +15,14 @@ import numpy as np
 from edgeface.arrays import Floats, Ints
 from edgeface.clustering.examining import Sighting
 from edgeface.errors import OptionError
+from edgeface.gallery.decision import Judge
+from edgeface.matching import Matching
 
 NAME = "faces.db"
 _FORMAT = 1
 _SAVE_SECONDS = 1
 _SAME_FACE = 0.9  # the cosine above which a face in a photo that was read again is the one found before
-_MEASURES = 16  # box, score, quality and landmarks
+_MEASURES = 6  # the box, score and quality come before the embeddings
 
 _SCHEMA = f"""
 BEGIN;
@@ -44,9 +46,16 @@ class Collection:
     boxes: Floats
     scores: Floats
     quality: Floats
-    landmarks: Floats
     embeddings: list[Floats]
     """The base model's, then each committee member's."""
+
+    @property
+    def sizes(self) -> Floats:
+        return np.sqrt((self.boxes[:, 2:] - self.boxes[:, :2]).prod(1))
+
+    def clear(self, matching: Matching) -> np.ndarray:
+        """Whether each face is good enough to tell from others."""
+        return ~np.array(list(map(Judge(matching).is_poor, self.quality.tolist(), self.sizes.tolist())), bool)
 
 
 class WorkFile:
@@ -76,8 +85,8 @@ class WorkFile:
         grouped = [(np.frombuffer(numbers, np.float32)[_MEASURES:], number) for numbers, number in before]
         self._forget(key)
         run("INSERT INTO photos VALUES (?, ?)", [key, stamp])
-        for box, score, quality, landmarks, embeddings, thumbnail in sightings:
-            numbers = np.hstack([box, score, quality, landmarks.ravel(), *embeddings]).astype(np.float32)
+        for box, score, quality, embeddings, thumbnail in sightings:
+            numbers = np.hstack([box, score, quality, *embeddings]).astype(np.float32)
             face = run("INSERT INTO faces VALUES (NULL, ?, ?)", [key, numbers.tobytes()]).lastrowid
             run("INSERT INTO thumbnails VALUES (?, ?)", [face, thumbnail])
             for old, number in grouped:
@@ -184,21 +193,20 @@ def _prepare(database: sqlite3.Connection, path: Path, space: str) -> None:
 
 
 def _collect(rows: Iterator[tuple[Any, ...]], dimensions: Sequence[int]) -> Collection:
-    ends = np.cumsum([4, 1, 1, 10, *dimensions])
+    ends = np.cumsum([4, 1, 1, *dimensions])
     photos, ids, content, row_bytes = [], [], bytearray(), 4 * int(ends[-1])
     for photo, face, numbers in rows:
         photos.append(photo)
         ids.append(face)
         content += numbers[:row_bytes]
     table = np.frombuffer(content, np.float32).reshape(-1, ends[-1])
-    boxes, scores, quality, points, *embeddings = np.split(table, ends[:-1], 1)
+    boxes, scores, quality, *embeddings = np.split(table, ends[:-1], 1)
     return Collection(
         np.array(ids, np.intp),
         photos,
         boxes,
         scores[:, 0],
         quality[:, 0],
-        points.reshape(-1, 5, 2),
         embeddings,
     )
 
