@@ -41,7 +41,7 @@ class Examiner:
         others = {"device": options["device"], "precision": options["precision"], "detect_size": 64}
         with ExitStack() as opened:
             self._base = opened.enter_context(Pipeline(pack=packs[0], **options))
-            self._committee = [opened.enter_context(Pipeline(pack=pack, **rest)) for pack in packs[1:]]
+            self._committee = [opened.enter_context(Pipeline(pack=pack, **others)) for pack in packs[1:]]
             self.close = opened.pop_all().close
         self.runtime = str(self._base.runtime)
 
