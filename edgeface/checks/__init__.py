@@ -47,17 +47,19 @@ class Check:
         return self.agreement >= self.floor
 
     def require(self, pack: Pack) -> None:
-        if self.passed:
-            return
+        if not self.passed:
+            raise CheckError(self.explain(pack), self)
+
+    def explain(self, pack: Pack) -> str:
+        """Why it failed, and what to do."""
         layer = Calibration.of(pack, self.stage).weakest.get(self.precision)
         safer = {"int8": "Use a higher precision", "fp16": "Use precision 'fp32'"}.get(self.precision)
-        raise CheckError(
+        return (
             f"The {self.stage} of {pack.folder} fails its check in {self.precision.upper()} on "
             f"{self.runtime}: its agreement is {self.agreement:.4f}, and the floor is {self.floor}. "
             + (f"The layer most at risk is {layer}. " if layer else "")
             + (f"{safer}, or try" if safer else "Try")
-            + " another release of the runtime.",
-            self,
+            + " another release of the runtime."
         )
 
 
@@ -88,6 +90,11 @@ class Reference:
         )
         floor = FLOORS[self.stage][precision]
         return Check(self.stage, precision, runtime, size / 1e6, milliseconds, agreement, floor)
+
+
+def planar(images: Pixels) -> Floats:
+    """(batch, height, width, 3) bytes as a pack's graph takes them."""
+    return images.transpose(0, 3, 1, 2).astype(np.float32, order="C")
 
 
 def least_milliseconds(work: Callable[[], object], clock: Clock = time.perf_counter) -> float:

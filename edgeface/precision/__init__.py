@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from edgeface.cache import source_digest
-from edgeface.errors import PackError
+from edgeface.errors import OptionError, PackError
 from edgeface.options import Precision
 from edgeface.pack import Pack, Stage
 from edgeface.precision.calibration import Calibration
@@ -32,6 +32,8 @@ class Lowering:
     target: Target
 
     def __post_init__(self) -> None:
+        if self.precision == "fp16" and self.target == "onnxruntime":
+            raise OptionError("The CPU has no FP16 path. Use precision 'auto', 'fp32' or 'int8'.")
         if self.precision == "int8" and self.stage not in INT8_STAGES:
             object.__setattr__(self, "precision", "fp32" if self.target == "onnxruntime" else "fp16")
 

@@ -35,7 +35,7 @@ def choose_scales(draft: Draft, batches: Sequence[Pixels], stage: Stage) -> Int8
 
 
 def _heads(draft: Draft) -> list[str]:
-    """The last layers. In 8 bits, neighbouring anchors would tie on score, and NMS could not pick the best."""
+    """The last layers. In 8 bits, neighbouring anchors tie on score, and NMS cannot pick the best."""
     outside, readers = draft.outside_network(), draft.readers()
     return [n.name for n in find_layers(draft) if all(r.name in outside for r in readers[n.output[0]])]
 

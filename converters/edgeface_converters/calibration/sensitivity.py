@@ -6,7 +6,7 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from edgeface.backends.cpu.network import open_session
-from edgeface.checks import Reference
+from edgeface.checks import Reference, planar
 from edgeface.checks.agreement import agreements
 from edgeface.pack import INPUT
 from edgeface.precision.calibration import Int8, Range
@@ -22,7 +22,6 @@ from edgeface.precision.layers import (
     set_parameters,
 )
 from edgeface.progress import track
-from edgeface_converters.calibration.statistics import planar
 
 
 def rank_layers(draft: Draft, int8: Int8, reference: Reference) -> list[str]:

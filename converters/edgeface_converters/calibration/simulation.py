@@ -3,14 +3,13 @@
 from onnx import TensorProto
 
 from edgeface.backends.cpu.network import Session, open_session
-from edgeface.checks import Run
+from edgeface.checks import Run, planar
 from edgeface.options import Precision
 from edgeface.pack import INPUT
 from edgeface.precision import Target
 from edgeface.precision.calibration import Calibration
 from edgeface.precision.draft import Draft, attribute
 from edgeface.precision.lower import lower
-from edgeface_converters.calibration.statistics import planar
 
 
 def simulate(

@@ -8,6 +8,7 @@ from onnx import TensorProto, helper
 
 from edgeface.arrays import Floats, Ints, Pixels
 from edgeface.backends.cpu.network import open_session
+from edgeface.checks import planar
 from edgeface.pack import INPUT
 from edgeface.precision.calibration import Range
 from edgeface.precision.draft import Draft
@@ -97,10 +98,6 @@ def measure(draft: Draft, batches: Iterable[Pixels]) -> dict[str, Statistics]:
         for number, statistics in enumerate(tensors.values()):
             statistics.add(*results[4 * number : 4 * number + 4])
     return tensors
-
-
-def planar(images: Pixels) -> Floats:
-    return images.transpose(0, 3, 1, 2).astype(np.float32, order="C")
 
 
 def rounded(values: Iterable[float]) -> list[float]:

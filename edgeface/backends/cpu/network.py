@@ -4,11 +4,12 @@ import re
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 
 from edgeface.arrays import Floats, Pixels
 from edgeface.cache import CacheEntry
-from edgeface.checks import Check, Reference
+from edgeface.checks import Check, Reference, least_milliseconds
 from edgeface.hardware import cpu_cores, cpu_name
 from edgeface.options import Precision
 from edgeface.pack import INPUT, Pack, Stage
@@ -58,6 +59,11 @@ class Network(Session):
 
     def check(self) -> Check:
         return self._check(self, self._size)
+
+    def milliseconds(self, shape: tuple[int, int, int, int]) -> float:
+        """`shape` has channels first, as an engine's does."""
+        grey = np.full((shape[0], *shape[2:], shape[1]), 128, np.uint8)
+        return least_milliseconds(lambda: self(grey))
 
     def _make(self) -> bytes:
         graph = self._lowering.run().graph

@@ -1,17 +1,22 @@
 """TensorRT engines: built on first use, cached, and run on any of their input shapes."""
 
 import math
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from cuda.bindings import driver as cu
+
+from edgeface.arrays import Floats, Pixels
 from edgeface.backends.cuda.builder import IS_RTX, LIBRARY, LOGGER, TARGET, BuildOptions, build_engine, trt
-from edgeface.backends.cuda.driver import Gpu
-from edgeface.backends.cuda.memory import DeviceBuffer
+from edgeface.backends.cuda.driver import Gpu, ok
+from edgeface.backends.cuda.memory import DeviceBuffer, address_of
 from edgeface.backends.cuda.shapes import Shape, Shapes
 from edgeface.cache import CacheEntry, source_digest
+from edgeface.checks import REFERENCE_SIDE, Check, Reference, least_milliseconds, planar
 from edgeface.errors import DeviceError
+from edgeface.geometry import round_up
 from edgeface.options import Precision
 from edgeface.pack import INPUT, OUTPUTS, Pack, Stage
 from edgeface.precision import Lowering
@@ -21,29 +26,29 @@ FLOAT_SIZE = 4
 
 
 class Engine:
-    """One stage of a pack. Lives until the GPU closes."""
+    """One stage of a pack. Lives until the GPU closes. Only an engine that passed its check is cached."""
 
     def __init__(self, gpu: Gpu, pack: Pack, stage: Stage, precision: Precision, shapes: Shapes) -> None:
         self.gpu, self.stage = gpu, stage
-        lowering = Lowering(pack, stage, precision, TARGET)
-        options = BuildOptions(*shapes.profile(stage), gpu.capability, min(1 << 30, gpu.memory // 8))
+        self._lowering = lowering = Lowering(pack, stage, precision, TARGET)
+        self._options = options = _options(gpu, shapes, stage)
         # Every Orin has one name and capability, so the processors count too.
         device = LIBRARY, gpu.name, gpu.capability, gpu.processors
         key = lowering.key(), options, device, source_digest(Path(__file__).parent, pattern="builder.py")
-
-        def build() -> bytes:
-            with progress(f"Building the {stage} in {precision.upper()} for {gpu.name}; this is done once"):
-                return build_engine(lowering, options, CacheEntry("timings", device))
+        self.entry = CacheEntry(f"{stage}-{lowering.precision}-engine", key)
+        self._kernels_entry = CacheEntry(f"{stage}-{lowering.precision}-jit", key, gpu.cuda_version)
+        self._timings = CacheEntry("timings", device)
 
         self._runtime = trt.Runtime(LOGGER)
         self._engine: Any = None
         self._config: Any = None
-        self._compiled: tuple[CacheEntry, Any] | None = None
+        self._compiled: Any = None
+        self._size = 0
         gpu.resources.callback(self._release)
-        self._engine = self._load(CacheEntry(f"{stage}-{precision}-engine", key), build)
-        if IS_RTX:
-            self._use_compiled_kernels(CacheEntry(f"{stage}-{precision}-jit", key, gpu.cuda_version))
         self.input = DeviceBuffer(gpu.resources, FLOAT_SIZE * math.prod(options.most))
+        plan = self.entry.get(self._build)
+        if self._engine is None and not self._load(plan):  # stale in a way that the key does not show
+            self.entry.write(self._build())
 
     @property
     def scratch_size(self) -> int:
@@ -73,24 +78,60 @@ class Engine:
 
     def save_compiled_kernels(self) -> None:
         """RTX compiles kernels for each new shape. Keeping them makes the next start quick."""
-        if self._compiled:
-            entry, cache = self._compiled
-            if (kernels := bytes(cache.serialize())) != entry.read():
-                entry.write(kernels)
+        if IS_RTX and (kernels := bytes(self._compiled.serialize())) != self._kernels_entry.read():
+            self._kernels_entry.write(kernels)
 
-    def _load(self, entry: CacheEntry, build: Callable[[], bytes]) -> Any:
-        engine = self._runtime.deserialize_cuda_engine(entry.get(build))
-        if engine is None:  # stale in a way that the key does not show
-            entry.write(plan := build())
-            engine = self._runtime.deserialize_cuda_engine(plan)
-        if engine is None:
-            raise DeviceError(
-                f"{LIBRARY} cannot load the {self.stage} engine that it built for {self.gpu.name}; "
-                "its log is above. Install a TensorRT that supports this GPU."
-            )
-        return engine
+    def check(self) -> Check:
+        reference = Reference.of(self._lowering.pack, self.stage)
+        return reference.check(self._run, self._lowering.precision, LIBRARY, self._size, clock=None)
 
-    def _use_compiled_kernels(self, entry: CacheEntry) -> None:
+    def milliseconds(self, shape: Shape) -> float:
+        """As a CUDA graph, with the input already on the GPU."""
+        with ExitStack() as owner:
+            execution = self._execution(shape, owner)
+            grey = np.full(shape, 128, np.float32)
+            self.input.upload(self.gpu, grey)
+            return least_milliseconds(self.gpu.capture(execution.enqueue, owner))
+
+    def _build(self) -> bytes:
+        lowering, gpu = self._lowering, self.gpu
+        lowering.pack.reference(self.stage)  # without one, minutes of building would be wasted
+        with progress(
+            f"Building the {self.stage} in {lowering.precision.upper()} for {gpu.name}; this is done once"
+        ):
+            plan = build_engine(lowering, self._options, self._timings)
+            if not self._load(plan):
+                raise DeviceError(
+                    f"{LIBRARY} cannot load the {self.stage} engine that it built for {gpu.name}; "
+                    "its log is above. Install a TensorRT that supports this GPU."
+                )
+            self.check().require(lowering.pack)
+        return plan
+
+    def _load(self, plan: bytes) -> bool:
+        self._engine, self._size = self._runtime.deserialize_cuda_engine(plan), len(plan)
+        if IS_RTX and self._engine is not None:
+            self._use_compiled_kernels()
+        return self._engine is not None
+
+    def _run(self, images: Pixels) -> list[Floats]:
+        batch = planar(images)
+        with ExitStack() as owner:
+            execution = self._execution(batch.shape, owner)
+            results = [np.empty(shape, np.float32) for shape in execution.shapes]
+            self.input.upload(self.gpu, batch)
+            execution.enqueue()
+            for result, address in zip(results, execution.outputs, strict=True):
+                ok(cu.cuMemcpyDtoHAsync(address_of(result), address, result.nbytes, self.gpu.stream))
+            self.gpu.wait()
+        return results
+
+    def _execution(self, shape: Shape, owner: ExitStack) -> "Execution":
+        execution = Execution(self, shape, DeviceBuffer(owner, self.scratch_size), owner)
+        owner.callback(cu.cuStreamSynchronize, self.gpu.stream)  # an error must not free what is in use
+        return execution
+
+    def _use_compiled_kernels(self) -> None:
         engine = self._engine
         self._config = config = engine.create_runtime_config()
         config.set_execution_context_allocation_strategy(trt.ExecutionContextAllocationStrategy.USER_MANAGED)
@@ -99,10 +140,10 @@ class Engine:
             trt.DynamicShapesKernelSpecializationStrategy.EAGER
         )
         cache = config.create_runtime_cache()
-        if stored := entry.read():
+        if stored := self._kernels_entry.read():
             cache.deserialize(stored)
         config.set_runtime_cache(cache)
-        self._compiled = entry, cache
+        self._compiled = cache
 
     def _release(self) -> None:
         """TensorRT's objects go with their last reference, and must go in this order."""
@@ -110,6 +151,15 @@ class Engine:
         self._compiled = None
         self._engine = None
         self._runtime = None
+
+
+def _options(gpu: Gpu, shapes: Shapes, stage: Stage) -> BuildOptions:
+    least, usual, most = shapes.profile(stage)
+    if stage == "detector":  # however small the frames are to be, the reference image must fit
+        spec = shapes.manifest.detector
+        side = max(most[2], round_up(min(REFERENCE_SIDE, spec.size), spec.step))
+        most = (*most[:2], side, side)
+    return BuildOptions(least, usual, most, gpu.capability, min(1 << 30, gpu.memory // 8))
 
 
 class Execution:

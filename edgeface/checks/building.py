@@ -1,0 +1,76 @@
+"""Builds a pack's networks on this device, checks them and times them: what `edgeface build` does."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from edgeface.backends import uses_cuda
+from edgeface.backends.cpu.network import Network
+from edgeface.backends.cuda import import_bindings
+from edgeface.backends.cuda.shapes import Shapes
+from edgeface.checks import Check, CheckError
+from edgeface.errors import EdgefaceError
+from edgeface.files import write_atomically
+from edgeface.options import Device, Precision, PrecisionChoice, check_choice, check_range
+from edgeface.pack import MAX_DETECT_SIZE, Pack, Stage
+from edgeface.precision import Lowering
+
+if TYPE_CHECKING:
+    from edgeface.backends.cuda.engines import Engine
+
+
+def build(
+    pack: Pack,
+    device: Device = "auto",
+    precision: PrecisionChoice = "auto",
+    detect_size: int | None = None,
+    export: Path | None = None,
+) -> Iterator[Check]:
+    """A row for each stage, timed on one 16:9 frame with eight faces. What fails is not kept or exported."""
+    check_choice("precision", precision, PrecisionChoice)
+    on_gpu, defaults, detector = uses_cuda(device), pack.manifest.precision, pack.manifest.detector
+    chosen = (defaults.cuda if on_gpu else defaults.cpu) if precision == "auto" else precision
+    size = detector.size if detect_size is None else detect_size
+    check_range("detect_size", size, 64, detector.size if detector.step == detector.size else MAX_DETECT_SIZE)
+    for stage in pack.stages:
+        with ExitStack() as owner:  # one stage at a time, to suit a small board
+            try:
+                built = _engine(pack, stage, chosen, size, owner) if on_gpu else Network(pack, stage, chosen)
+            except CheckError as error:
+                assert error.check
+                yield error.check
+                continue
+            usual = Shapes(pack.manifest, size, 0).profile(stage)[1]
+            check = replace(built.check(), milliseconds=built.milliseconds(usual))
+        if not check.passed:  # it passed once, but the driver or the hardware has changed
+            built.entry.path.unlink(missing_ok=True)
+        elif export:
+            if (plan := built.entry.read() if on_gpu else b"") is None:
+                raise EdgefaceError(
+                    "Engines are exported from the cache. Set EDGEFACE_CACHE to a writable folder."
+                )
+            _export(Lowering(pack, stage, chosen, "tensorrt-typed"), plan, export)
+        yield check
+
+
+def _engine(pack: Pack, stage: Stage, precision: Precision, detect_size: int, owner: ExitStack) -> "Engine":
+    import_bindings()
+    from edgeface.backends.cuda.driver import Gpu
+
+    gpu = owner.enter_context(closing(Gpu()))
+    owner.enter_context(gpu.current())
+    from edgeface.backends.cuda.engines import Engine
+
+    return Engine(gpu, pack, stage, precision, Shapes(pack.manifest, detect_size, gpu.memory))
+
+
+def _export(lowering: Lowering, plan: bytes, folder: Path) -> None:
+    files = {"onnx": lowering.run().graph} | ({"engine": plan} if plan else {})
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for suffix, content in files.items():
+            write_atomically(folder / f"{lowering.stage}.{lowering.precision}.{suffix}", content)
+    except OSError as error:
+        raise EdgefaceError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from None
