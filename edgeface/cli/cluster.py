@@ -111,7 +111,8 @@ def cluster(
         for row in range(len(numbers)):
             report.add(_row(faces, numbers, row))
         if groups:
-            command = shlex.join(["edgeface", "cluster", "--enroll", "--out", str(out)])
+            command = f"edgeface cluster --enroll --out {shlex.quote(str(out))}"
+            command += f" --pack {shlex.quote(str(pack))}" if pack else ""
             note(f"Look at the sheets in {out}, type names in {out / review.NAMES}, then run: {command}")
     raise typer.Exit(1 if failures else 0)
 

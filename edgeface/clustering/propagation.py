@@ -12,6 +12,7 @@ from edgeface.clustering.graph import Edges, Graph, dots
 AVERAGE_SHARE = 0.8
 """Of the threshold: the least mean similarity between two groups that join. Tuned on LFW folds 1-3."""
 _OUTLIER_SHARE = 0.6  # likewise, between a face and the rest of its group
+_SMALLER = 2
 _SPLIT_STEP, _SPLIT_ROUNDS = 0.05, 100  # as in Consensus-Driven Propagation
 _ROWS_AT_ONCE = 1024
 
@@ -44,9 +45,8 @@ def components(count: int, first: Ints, second: Ints) -> Ints:
 
 def _means(embeddings: Floats, groups: Ints, wanted: np.ndarray) -> Floats:
     """The mean of each wanted group. The dot product of two is the mean similarity between their faces."""
-    sizes = np.bincount(groups)
-    order = np.argsort(groups, kind="stable")
-    starts, sizes = (np.cumsum(sizes) - sizes)[wanted], sizes[wanted]
+    faces, sizes = np.flatnonzero(wanted[groups]), np.bincount(groups)[wanted]
+    order, starts = faces[np.argsort(groups[faces], kind="stable")], np.cumsum(sizes) - sizes
     means = np.empty((len(sizes), embeddings.shape[1]), np.float32)
     for size in np.unique(sizes):  # groups of one size add up as a block, far faster than with ufunc.at
         alike = np.flatnonzero(sizes == size)
@@ -59,11 +59,17 @@ def _means(embeddings: Floats, groups: Ints, wanted: np.ndarray) -> Floats:
 def _join(groups: Ints, embeddings: Floats, links: Edges, least: float) -> Ints:
     """Join groups, round by round, along links that carry their mean similarity."""
     while len((strong := links.where(links.similarity >= least)).first):
-        best = np.zeros(groups.max() + 1, np.float32)
+        sizes = np.bincount(groups)
+        best = np.zeros(len(sizes), np.float32)
         for end in strong[:2]:
             np.maximum.at(best, end, strong.similarity)
-        chosen = strong.where(strong.similarity >= np.minimum(best[strong.first], best[strong.second]))
-        joined = components(len(best), chosen.first, chosen.second)
+        wanted = [strong.similarity == best[end] for end in strong[:2]]
+        # Two people may both be most like a third. So the wish must be mutual, unless it comes from a single
+        # face or from a group too small to change the other much.
+        first, second = sizes[strong.first], sizes[strong.second]
+        small = (first == 1) | (_SMALLER * first <= second), (second == 1) | (_SMALLER * second <= first)
+        chosen = strong.where((wanted[0] & (wanted[1] | small[0])) | (wanted[1] & small[1]))
+        joined = components(len(sizes), chosen.first, chosen.second)
         groups = joined[groups]
         links = _links(embeddings, groups, joined[links.first], joined[links.second])
     return groups

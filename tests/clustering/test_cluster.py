@@ -180,3 +180,11 @@ def test_components_are_what_can_be_reached(seed):
 def test_bcubed_counts_unlabelled_faces_as_alone():
     precision, recall, _ = bcubed(np.array([0, 0, 0, -1, -1]), list("aabbb"))
     assert (precision, recall) == pytest.approx((11 / 15, 3 / 5))
+
+
+@pytest.mark.parametrize("photos_of_child", [2, 10, 15])
+def test_a_child_who_is_like_both_parents_does_not_join_them(photos_of_child):
+    parents = strangers(2)
+    centres = np.vstack([parents, unit(parents.sum(0) + 1.05 * strangers(1, seed=2))])
+    labels = edgeface.cluster(around(np.repeat(centres, [10, 10, photos_of_child], 0)), threshold=0.4)
+    assert len(set(labels[:10])) == len(set(labels[10:20])) == 1 and labels[0] != labels[10]
