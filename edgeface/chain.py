@@ -1,5 +1,6 @@
 """Takes frames through a backend and a gallery: detect, align, embed, search, decide."""
 
+import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -78,19 +79,14 @@ class Chain:
         with self.gallery.held() as index:
             landmarks, embeddings, lengths, candidates = self.backend.describe(found, index)
             matches = self.gallery.rank(embeddings, candidates)
-        return [
-            Face(
-                tuple(row[:4]),
-                row[4],
-                points.copy(),
-                embedding.copy(),
-                length,
-                *self.judge.decide(length, near),
-            )
-            for row, points, embedding, length, near in zip(
-                rows, landmarks, embeddings, lengths.tolist(), matches, strict=True
-            )
-        ]
+        faces = []
+        for row, points, embedding, quality, near in zip(
+            rows, landmarks, embeddings, lengths.tolist(), matches, strict=True
+        ):
+            x1, y1, x2, y2, score = row[:5]
+            decision = self.judge.decide(quality, near, math.sqrt((x2 - x1) * (y2 - y1)))
+            faces.append(Face((x1, y1, x2, y2), score, points.copy(), embedding.copy(), quality, *decision))
+        return faces
 
 
 def _batches(layouts: Sequence[Letterbox], most: int) -> Iterator[list[int]]:

@@ -9,7 +9,7 @@ import numpy as np
 from edgeface.arrays import Pixels
 from edgeface.errors import ImageError
 
-MAX_PIXELS = 250_000_000
+MAX_PIXELS = 175_000_000  # Pillow refuses a little more
 MAX_SIDE = 32_000  # OpenCV's warps count pixels in 16 bits
 
 

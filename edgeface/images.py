@@ -2,7 +2,6 @@
 
 import io
 import os
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ Photo = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
 ImageLike = Photo | Pixels | CudaArray | NV12
 
 # Pillow knows many more, some of which run other programs.
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
 _PHOTO_TYPES = (str, os.PathLike, bytes, bytearray, memoryview, Image.Image)
 
 
@@ -44,26 +43,22 @@ def read_image(photo: Photo) -> Pixels:
     try:
         if isinstance(photo, Image.Image):
             return _pixels(ImageOps.exif_transpose(photo))
-        with Path(photo).open("rb") if isinstance(photo, str | os.PathLike) else io.BytesIO(photo) as file:
-            if not file.read(1):
+        with Path(photo).open("rb") if isinstance(photo, str | os.PathLike) else _stream(photo) as file:
+            if not file.peek(1):
                 raise ImageError(f"{subject} is empty. Copy or save it again.")
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-                picture = Image.open(file, formats=FORMATS)
+            picture = Image.open(file, formats=FORMATS)
             check_size(subject, picture.height, picture.width)
             ImageOps.exif_transpose(picture, in_place=True)
             return _pixels(picture)
     except UnidentifiedImageError:
-        raise ImageError(
-            f"{subject} is not an image that edgeface reads. Use {', '.join(FORMATS)}."
-        ) from None
+        raise ImageError(f"{subject} is damaged, or is not {', '.join(FORMATS)}. Save it as one.") from None
     except Image.DecompressionBombError as error:
         raise ImageError(f"{subject} is too large. {error} Reduce it or cut it up.") from None
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except (ImageError, MemoryError):
+        raise
+    except Exception as error:  # Pillow's decoders raise many kinds
         if reason := getattr(error, "strerror", None):
-            raise ImageError(
-                f"Cannot read {subject}: {reason}. Check the path and its permissions."
-            ) from None
+            raise ImageError(f"Cannot read {subject}: {reason}. Check the path.") from None
         raise ImageError(f"{subject} is damaged: {error}. Copy or save it again.") from None
 
 
@@ -74,6 +69,10 @@ def write_image(path: Path, bgr: Pixels) -> None:
         Image.fromarray(bgr[..., ::-1]).save(path, quality=92)
     except (OSError, ValueError) as error:
         raise ImageError(f"Cannot write {path}: {error}. Choose another .jpg or .png file.") from None
+
+
+def _stream(encoded: bytes | bytearray | memoryview) -> io.BufferedReader:
+    return io.BufferedReader(io.BytesIO(encoded))
 
 
 def _pixels(picture: Image.Image) -> Pixels:

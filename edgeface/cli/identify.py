@@ -6,7 +6,10 @@ import typer
 
 from edgeface.cli import options
 from edgeface.cli.output import Report, complain, note
-from edgeface.errors import ImageError, OptionError
+from edgeface.errors import ImageError
+from edgeface.matching import DEFAULT_FALSE_MATCH_RATE
+
+COPY_SUFFIX = ".faces.jpg"
 
 
 def identify(
@@ -19,6 +22,7 @@ def identify(
         Path | None, typer.Option("--annotate", help="A folder to write annotated copies in.")
     ] = None,
     gallery: options.GalleryOption = options.DEFAULT_GALLERY,
+    false_match_rate: options.FalseMatchRateOption = DEFAULT_FALSE_MATCH_RATE,
     min_score: options.MinScoreOption = None,
     detect_size: options.DetectSizeOption = None,
     pack: options.PackOption = None,
@@ -33,6 +37,8 @@ def identify(
     from edgeface.reading import read_all
 
     photos = list(dict.fromkeys(find_photos(paths)))
+    if annotate_in:  # an earlier run's copies may be among the photos
+        photos = [photo for photo in photos if not photo.name.endswith(COPY_SUFFIX)]
     if not photos:
         raise ImageError(f"There are no photos in {', '.join(map(str, paths))}. Check the path.")
     copies = _copy_paths(photos, annotate_in) if annotate_in else {}
@@ -42,6 +48,7 @@ def identify(
         pack=pack,
         device=device,
         precision=precision,
+        false_match_rate=false_match_rate,
         min_score=min_score,
         detect_size=detect_size,
     ) as pipeline:
@@ -67,10 +74,7 @@ def face_report(as_json: bool) -> Report:
 
 
 def _copy_paths(photos: list[Path], folder: Path) -> dict[Path, Path]:
-    """Mirror the photos' folders, so that no two copies collide and none replaces a photo."""
+    """Mirror the photos' folders and keep their whole names, so that no copy replaces a photo or another."""
     whole = {photo: Path(os.path.abspath(photo)) for photo in photos}  # noqa: PTH100 - keeps links' own names
     root = os.path.commonpath([path.parent for path in whole.values()])
-    copies = {photo: folder / f"{path.relative_to(root)}.faces.jpg" for photo, path in whole.items()}
-    if any(path.resolve().is_relative_to(folder.resolve()) for path in whole.values()):
-        raise OptionError(f"{folder} holds some of the photos themselves. Give --annotate another folder.")
-    return copies
+    return {photo: folder / f"{path.relative_to(root)}{COPY_SUFFIX}" for photo, path in whole.items()}

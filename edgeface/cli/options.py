@@ -21,6 +21,7 @@ DeviceOption = Annotated[
 PrecisionOption = Annotated[
     PrecisionChoice, typer.Option(help="auto takes the pack's choice for the device.")
 ]
+FalseMatchRateOption = Annotated[float, typer.Option(help="The share of strangers that may be given a name.")]
 MinScoreOption = Annotated[
     float | None, typer.Option(help="The detector confidence that a face must exceed.  [default: the pack's]")
 ]

@@ -1,12 +1,16 @@
 """Starting, caching and exiting, each in a process of its own."""
 
+import ctypes
 import os
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.helpers import OBAMA, json_lines, run_edgeface, run_python
+import edgeface
+from edgeface.c_api import CPipeline
+from tests.helpers import OBAMA, OBAMA_SPEAKING, REPOSITORY, json_lines, run_edgeface, run_python
 
 NEVER_CLOSED = f"""
 import sys, threading, edgeface
@@ -60,3 +64,24 @@ def test_doctor_finds_nothing_wrong(cuda):
     result = run_edgeface("doctor", "--device", "cuda", "--json")
     assert result.returncode == 0, result.stdout
     assert {"driver", "kernels", "TensorRT", "recognition"} <= {row["check"] for row in json_lines(result)}
+
+
+def test_the_pycuda_sample(cuda, tmp_path):
+    pytest.importorskip("pycuda")
+    with edgeface.Gallery(tmp_path / "people.db") as gallery:
+        gallery.add("Barack", cuda(OBAMA)[0].embedding)
+    result = run_python(REPOSITORY / "samples/pycuda_app.py", tmp_path / "people.db", OBAMA_SPEAKING)
+    assert (result.returncode, result.stdout) == (0, "Barack\n"), result.stderr
+
+
+def test_the_c_api_takes_pinned_and_cuda_frames(to_device, gpu):
+    photo = edgeface.read_image(OBAMA_SPEAKING)
+    (height, width), on_gpu = photo.shape[:2], to_device(photo[..., ::-1])
+    gpu.wait()
+    with closing(CPipeline(None, None, "cuda", None)) as library:
+        pinned = library.frame_buffer(photo.nbytes)
+        ctypes.memmove(pinned, photo.ctypes.data, photo.nbytes)
+        expected = library.identify((photo.ctypes.data, width, height, 0, 0, 0))
+        assert expected[0] == 1
+        assert library.identify((pinned, width, height, 0, 0, 0)) == expected
+        assert library.identify((on_gpu.buffer.address, width, height, 0, 2, 1)) == expected  # as RGB

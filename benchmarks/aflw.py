@@ -1,0 +1,36 @@
+"""Landmark error on MTFL's AFLW test set, through the whole chain, as a share of eye distance.
+
+python benchmarks/aflw.py MTFL/testing.txt
+"""
+
+from pathlib import Path
+
+import numpy as np
+import typer
+from edgeface_converters.training.mtfl import labelled_box, read_list
+
+import edgeface
+from edgeface.cli.options import DeviceOption, PackOption, PrecisionOption
+
+
+def main(
+    mtfl_list: Path,
+    pack: PackOption = None,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+):
+    labelled = list(read_list(mtfl_list))
+    with edgeface.Pipeline(pack=pack, device=device, precision=precision) as pipeline:
+        results = pipeline.batch(photo for photo, _ in labelled)
+    errors = []
+    for (_, truth), faces in zip(labelled, results, strict=True):
+        boxes = np.reshape([(*face.box, number) for number, face in enumerate(faces)], (-1, 5))
+        if (box := labelled_box(boxes, truth)) is not None:
+            distances = np.linalg.norm(faces[int(box[4])].landmarks - truth, axis=1)
+            errors.append(100 * distances.mean() / np.linalg.norm(truth[0] - truth[1]))
+    print(f"{pipeline.runtime}: found {len(errors)} of {len(labelled)} faces")
+    print(f"mean error {np.mean(errors):.2f}%, median {np.median(errors):.2f}%")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,90 @@
+import os
+import shutil
+
+import pytest
+
+import edgeface
+from edgeface.demo import PEOPLE, PHOTOS
+from tests.helpers import OBAMA, OBAMA_SPEAKING, STRANGER, json_lines, run_edgeface, run_python
+
+
+@pytest.fixture(scope="module")
+def gallery(tmp_path_factory):
+    path = tmp_path_factory.mktemp("gallery") / "people.db"
+    assert run_edgeface("enroll", PEOPLE, "--gallery", path).returncode == 0
+    return path
+
+
+def test_demo(tmp_path):
+    result = run_edgeface("demo", "--json", cwd=tmp_path)
+    named = {row["file"]: row["name"] for row in json_lines(result)}
+    assert named == {"astronaut.jpg": None, "blue-room.jpg": "Barack Obama", "speech.jpg": "Barack Obama"}
+    assert [path.name for path in tmp_path.iterdir()] == ["edgeface-demo.jpg"]
+
+
+def test_identify_goes_on_past_bad_files_and_says_so(gallery, tmp_path):
+    shutil.copytree(PHOTOS, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "a-empty.jpg").touch()
+    (tmp_path / "b-cut.jpg").write_bytes(OBAMA.read_bytes()[:9000])
+    (tmp_path / "c-text.png").write_text("not a picture")
+    result = run_edgeface("identify", tmp_path, "--gallery", gallery, "--json")
+    assert result.returncode == 1
+    rows = json_lines(result)
+    assert [row["name"] for row in rows] == [None, "Barack Obama", "Barack Obama"]
+    assert set(rows[0]) == {"file", "name", "status", "similarity", "box", "score", "quality", "landmarks"}
+    for words in ("a-empty.jpg is empty", "b-cut.jpg is damaged", "c-text.png is damaged", "3 of 6"):
+        assert words in result.stderr
+
+
+def test_annotated_copies_replace_no_photo_and_no_other_copy(gallery, tmp_path):
+    for folder, photo in (("a", OBAMA_SPEAKING), ("b", STRANGER)):
+        (tmp_path / folder).mkdir()
+        shutil.copy(photo, tmp_path / folder / "x.jpg")
+    for _ in range(2):
+        assert (
+            run_edgeface("identify", tmp_path, "--gallery", gallery, "--annotate", tmp_path).returncode == 0
+        )
+    assert (tmp_path / "a/x.jpg").read_bytes() == OBAMA_SPEAKING.read_bytes()
+    assert sorted(path.name for path in tmp_path.glob("*/*")) == ["x.jpg"] * 2 + ["x.jpg.faces.jpg"] * 2
+    change = edgeface.read_image(tmp_path / "b/x.jpg.faces.jpg").astype(int) - edgeface.read_image(STRANGER)
+    assert abs(change).max() > 100
+
+
+def test_a_files_name_cannot_drive_the_terminal(gallery, tmp_path):
+    shutil.copy(OBAMA_SPEAKING, tmp_path / os.fsdecode(b"\x1b[2J\n\xff[bold].jpg"))
+    header, row = run_edgeface("identify", tmp_path, "--gallery", gallery).stdout.splitlines()
+    assert header.split() == ["NAME", "STATUS", "SIMILARITY", "BOX", "FILE"]
+    assert row.startswith("Barack Obama")
+    assert row.endswith(r"\x1b[2J\n\udcff[bold].jpg")
+
+
+def test_a_mistyped_gallery_is_an_error_and_is_not_made(tmp_path):
+    result = run_edgeface("identify", OBAMA, "--gallery", "poeple.db", cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr.startswith("error: There is no gallery at poeple.db")
+    assert "unknown" in run_edgeface("identify", OBAMA, cwd=tmp_path).stdout
+    assert not any(tmp_path.iterdir())
+
+
+def test_bench():
+    rows = json_lines(run_edgeface("bench", OBAMA, "--seconds", 0, "--people", 20, "--json"))
+    assert {"ordinary array", "detection only"} <= {row["case"] for row in rows}
+    assert all(row["faces"] == 1 and 0 < row["median_ms"] <= row["p99_ms"] for row in rows)
+
+
+def test_doctor():
+    result = run_edgeface("doctor", "--json")
+    assert result.returncode == 0
+    assert json_lines(result)[-1]["check"] == "recognition"
+
+
+def test_doctor_runs_where_opencv_is_broken():
+    program = "import sys; sys.modules['cv2'] = None; from edgeface.cli import main; main()"
+    result = run_python("-c", program, "doctor", "--json")
+    assert result.returncode == 1
+    assert [row["check"] for row in json_lines(result) if not row["ok"]] == ["OpenCV"]
+
+
+def test_help_imports_nothing_heavy():
+    program = "import sys, edgeface.cli; print({'numpy', 'cv2', 'PIL', 'torch'} & {*sys.modules})"
+    assert run_python("-c", program).stdout == "set()\n"
