@@ -114,7 +114,7 @@ class _Placement:
 
     def _result(self, node: NodeProto) -> tuple[str, Bytes]:
         """A range that starts at zero does the work of a ReLU."""
-        tensor = rectified(node, self._readers)
+        tensor = rectified(self._draft, node, self._readers)
         return tensor, self._grid(tensor)
 
     def _grid(self, tensor: str) -> Bytes:

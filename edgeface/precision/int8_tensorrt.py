@@ -61,7 +61,7 @@ def _left_out(nodes: list[NodeProto], layers: Set[str]) -> set[str]:
     names, tensors = set(), set()
     for node in nodes:
         is_float_layer = node.op_type in WEIGHTED_OPS and node.name not in layers
-        if is_float_layer or (node.op_type in RECTIFIERS and node.input[0] in tensors):
+        if is_float_layer or (node.op_type in RECTIFIERS | {"Clip"} and node.input[0] in tensors):
             names.add(node.name)
             tensors.update(node.output)
     return names

@@ -41,10 +41,13 @@ def int8_layers(draft: Draft, int8: Int8) -> set[str]:
     return {layer.name for layer in find_layers(draft)} - set(int8.float_layers)
 
 
-def rectified(node: NodeProto, readers: Mapping[str, list[NodeProto]]) -> str:
-    """A node's output, after its ReLU if nothing else reads it."""
-    following = readers[node.output[0]]
-    return (following[0] if [reader.op_type for reader in following] == ["Relu"] else node).output[0]
+def rectified(draft: Draft, node: NodeProto, readers: Mapping[str, list[NodeProto]]) -> str:
+    """A node's output, after its ReLU or ReLU6 if nothing else reads it."""
+    reader, *others = readers[node.output[0]] or [node]
+    clips_at_zero = reader.op_type == "Clip" and [draft.weights.get(name) for name in reader.input[1:2]] == [
+        0
+    ]
+    return (reader if not others and (reader.op_type == "Relu" or clips_at_zero) else node).output[0]
 
 
 def parameters(draft: Draft, layer: NodeProto) -> tuple[Floats, Floats]:

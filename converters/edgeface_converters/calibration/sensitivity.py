@@ -77,6 +77,6 @@ def _add_switches(draft: Draft, layers: Container[str], int8: Int8) -> None:
         node.input[0] = switched(node, node.input[0], int8.ranges[node.input[0]], f"{node.name}.input")
         draft.nodes.append(node)
         if node.op_type == "Conv":
-            limits, output = int8.ranges[rectified(node, readers)], node.output[0]
+            limits, output = int8.ranges[rectified(draft, node, readers)], node.output[0]
             node.output[0] = f"{output}.exact"
             switched(node, node.output[0], limits, output)

@@ -1,0 +1,111 @@
+"""The built-in pack's graphs keep each runtime's rules, and the rewrites change no result."""
+
+from collections import Counter
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto
+
+from edgeface.backends.cpu.network import Session
+from edgeface.checks import Reference
+from edgeface.pack import Pack
+from edgeface.precision import INT8_STAGES, Lowering, int8_cpu
+from edgeface.precision.calibration import Calibration
+from edgeface.precision.draft import Draft, attributes
+from edgeface.precision.layers import apply_gains, find_layers, parameters, round_weights
+
+PACK = Pack()
+
+
+def lowered(stage, precision, target):
+    return Lowering(PACK, stage, precision, target).run()
+
+
+@pytest.mark.parametrize("target", ["tensorrt-typed", "tensorrt-flags"])
+@pytest.mark.parametrize("stage", INT8_STAGES)
+def test_tensorrt_gets_symmetric_pairs_on_inputs_only(stage, target):
+    graph = lowered(stage, "int8", target).graph
+    onnx.checker.check_model(onnx.load_from_string(graph), full_check=True)
+    draft = Draft.load(graph)
+    readers, makers = draft.readers(), {node.output[0]: node for node in draft.nodes}
+    quantisers = [node for node in draft.nodes if node.op_type == "QuantizeLinear"]
+    assert len(quantisers) > 50
+    assert draft.opsets == {"": 17}
+    for node in quantisers:
+        scale, zero = (draft.weights[name] for name in node.input[1:])
+        assert (scale.dtype, zero.dtype, zero.any(), (scale > 0).all()) == (np.float32, np.int8, False, True)
+        weights = draft.weights.get(node.input[0])
+        assert scale.shape == (() if weights is None else weights.shape[:1])
+        (back,) = readers[node.output[0]]
+        assert {reader.op_type for reader in readers[back.output[0]]} <= {"Conv", "Gemm", "Add"}
+    for node in draft.nodes:
+        sources = [makers[name].op_type for name in node.input if name in makers]
+        if node.op_type == "Add" and "Conv" in sources:
+            assert sorted(sources) == ["Conv", "DequantizeLinear"]
+    halves = any(values.dtype == np.float16 for values in draft.weights.values())
+    assert halves == (target == "tensorrt-typed")
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_box_decoding_and_the_norm_stay_in_fp32(precision):
+    for stage, op in (("detector", "Exp"), ("embedder", "Sqrt")):
+        result = lowered(stage, precision, "tensorrt-typed")
+        graph = onnx.shape_inference.infer_shapes(onnx.load_from_string(result.graph)).graph
+        kinds = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
+        nodes = [node for node in graph.node if node.op_type == op]
+        assert {kinds[node.input[0]] for node in nodes} == {TensorProto.FLOAT}
+        assert {node.name for node in nodes} <= result.float32_nodes
+        assert TensorProto.FLOAT16 in kinds.values()
+
+
+def test_the_landmark_net_takes_the_next_precision_up():
+    targets = "onnxruntime", "tensorrt-flags"
+    assert [Lowering(PACK, "landmarks", "int8", target).precision for target in targets] == ["fp32", "fp16"]
+
+
+def test_the_cpu_stays_in_integers_from_the_pixels_to_the_heads():
+    detector, embedder = (
+        Counter(node.op_type for node in Draft.load(lowered(stage, "int8", "onnxruntime").graph).nodes)
+        for stage in INT8_STAGES
+    )
+    ops = "QuantizeLinear", "DequantizeLinear", "Conv", "Relu", "Resize"
+    assert [detector[op] for op in ops] == [0, 3, 3, 0, 0]
+    assert [embedder[op] for op in ops] == [0, 0, 0, 0, 0]
+
+
+def test_the_rewrites_for_fast_kernels_are_exact(monkeypatch):
+    fast = Session(lowered("detector", "int8", "onnxruntime").graph)
+    monkeypatch.setattr(int8_cpu, "fit_kernel", lambda _, convolve, *arguments: convolve(*arguments))
+    monkeypatch.setattr(
+        int8_cpu,
+        "move",
+        lambda draft, node, x, y: draft.add(node.op_type, [x, *node.input[1:]], y, **attributes(node)),
+    )
+    plain = Session(lowered("detector", "int8", "onnxruntime").graph)
+    for shape in (1, 64, 64, 3), (2, 128, 320, 3):
+        images = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+        np.testing.assert_array_equal(fast(images), plain(images))
+
+
+def test_gains_change_no_result():
+    draft, reference = Draft.load(PACK.graph("embedder")), Reference.of(PACK, "embedder")
+    gains, random = Calibration.of(PACK, "embedder").int8.gains, np.random.default_rng(0)
+    assert len(gains) >= 10
+    apply_gains(draft, {name: random.uniform(0.1, 16, len(gain)) for name, gain in gains.items()})
+    draft.take_bytes()
+    np.testing.assert_allclose(Session(draft.encode())(reference.images)[0], reference.outputs[0], atol=1e-5)
+
+
+def test_rounding_keeps_each_layers_mean_and_cancels_within_kernels():
+    draft, means = Draft.load(PACK.graph("embedder")), Calibration.of(PACK, "embedder").int8.means
+    for layer in [layer for layer in find_layers(draft) if layer.op_type == "Conv"][:3]:
+        (weights, bias), mean = parameters(draft, layer), np.array(means[layer.name])
+        rounded = round_weights(draft, layer, mean)
+        assert abs(rounded.levels.astype(int)).max() == 127
+        np.testing.assert_allclose(
+            rounded.weights().sum((2, 3)) @ mean + rounded.bias, weights.sum((2, 3)) @ mean + bias, atol=1e-4
+        )
+        exact = weights / rounded.scales[:, None, None, None]
+        ours, nearest = ((levels - exact).sum((2, 3)).std() for levels in (rounded.levels, np.rint(exact)))
+        assert ours < 0.7 * nearest
