@@ -1,4 +1,4 @@
-"""Rewrites, with the same results, for the integer operations that miss ONNX Runtime's fast kernels.
+"""Rewrites, with the same results, for the operations that miss ONNX Runtime's fast kernels.
 
 Those kernels keep channels last, so the transposes that are added here cancel against its own.
 """
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto
 
+from edgeface.arrays import Floats
 from edgeface.precision.draft import PLANAR_BYTES, Draft, attribute, attributes
 from edgeface.precision.layers import Rounded
 
@@ -51,6 +52,30 @@ def move(draft: Draft, node: NodeProto, source: str, output: str) -> None:
         places = draft.add("Div", [draft.add("Range", [zero, side, one], f"{name}.to"), two], f"{name}.from")
         pixels = draft.add("Gather", [pixels, places], name, axis=axis)
     draft.add("Transpose", [pixels], output, perm=_CHANNELS_FIRST)
+
+
+def channel_slopes(draft: Draft, node: NodeProto) -> Floats | None:
+    """A PReLU's slopes, if it has one for each channel of a picture."""
+    slopes = draft.weights.get(node.input[1]) if node.op_type == "PRelu" else None
+    is_per_channel = slopes is not None and slopes.size > 1 and slopes.shape[-3:] == (slopes.size, 1, 1)
+    return slopes.ravel() if slopes is not None and is_per_channel else None
+
+
+def split_prelus(draft: Draft) -> None:
+    """ONNX Runtime's PReLU can take longer than all the convolutions. This is `a x + (1 - a) relu(x)`."""
+    for node in draft.take_nodes():
+        if (slopes := channel_slopes(draft, node)) is None:
+            draft.nodes.append(node)
+            continue
+        source, output = node.input[0], node.output[0]
+        parts = []
+        for name, factors in (
+            (source, slopes),
+            (draft.add("Relu", [source], f"{output}.positive"), 1 - slopes),
+        ):
+            weights = draft.constant(f"{output}.factors{len(parts)}", factors.reshape(-1, 1, 1, 1))
+            parts.append(draft.add("Conv", [name, weights], f"{weights}.applied", group=len(slopes)))
+        draft.add("Add", parts, output)
 
 
 def _regroup(draft: Draft, source: str, channels: int, output: str) -> str:

@@ -1,13 +1,15 @@
 """INT8 as ONNX Runtime's CPU kernels want it: unsigned activations that stay integers between layers."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import NodeProto
 
+from edgeface.arrays import Floats
 from edgeface.precision.calibration import Int8, Range
-from edgeface.precision.cpu_kernels import fit_kernel, move
-from edgeface.precision.draft import PLANAR_BYTES, Draft, attribute, attributes
+from edgeface.precision.cpu_kernels import channel_slopes, fit_kernel, move
+from edgeface.precision.draft import PLANAR_BYTES, WEIGHTED_OPS, Draft, attribute, attributes
 from edgeface.precision.layers import LEAST_SCALE, Rounded, along, int8_layers, rectified, round_weights
 
 _CONTRIB = "com.microsoft"
@@ -71,32 +73,63 @@ class _Placement:
             move(self._draft, node, sources[0].name, moved.name)
             self._publish(node.output[0], moved)
         elif op in _JOINING_OPS and len(sources) == len(node.input):
-            tensor, result = self._result(node)
-            operands, target = [n for s in sources for n in self._operand(s)], self._operand(result)[1:]
-            inputs = target + operands if op == "Concat" else operands + target
-            self._draft.add(f"QLinear{op}", inputs, result.name, domain=_CONTRIB, **attributes(node))
-            self._publish(tensor, result)
-        elif op == "BatchNormalization" and self._feeds_int8_convolutions(node):
+            self._join(op, sources, *self._result(node), attributes(node))
+        elif not self._leads_to_int8(node.output[0]):
+            return False
+        elif (slopes := channel_slopes(self._draft, node)) is not None:
+            self._prelu(node, sources[0], slopes)
+        elif op == "BatchNormalization" and self._convolutions_reading(node):
             scale, shift = (self._draft.weights[name] for name in node.input[1:3])
-            levels = (127 * np.sign(scale)).astype(np.int8).reshape(-1, 1, 1, 1)
-            self._convolve(node, sources[0], Rounded(levels, abs(scale) / 127, shift), {"group": len(scale)})
+            self._convolve(node, sources[0], _depthwise(scale, shift), {"group": len(scale)})
+        elif _is_box_filter(node) and (readers := self._convolutions_reading(node)):
+            channels, kernel = len(self._int8.means[readers[0].name]), attribute(node, "kernel_shape")
+            box = _depthwise(np.full(channels, 1 / np.prod(kernel), np.float32), 0, kernel)
+            options = {name: attribute(node, name) for name in ("pads", "strides")} | {"group": channels}
+            self._convolve(node, sources[0], box, options)
         else:
             return False
         return True
 
-    def _feeds_int8_convolutions(self, node: NodeProto) -> bool:
-        return all(n.op_type == "Conv" and n.name in self._layers for n in self._readers[node.output[0]])
+    def _leads_to_int8(self, tensor: str) -> bool:
+        """Rounding is wasted on a tensor that a float layer reads."""
+        return all(n.name in self._layers for n in self._readers[tensor] if n.op_type in WEIGHTED_OPS)
+
+    def _convolutions_reading(self, node: NodeProto) -> list[NodeProto]:
+        return [reader for reader in self._readers[node.output[0]] if reader.op_type == "Conv"]
+
+    def _join(
+        self, op: str, sources: list[Bytes], tensor: str, result: Bytes, options: dict[str, Any]
+    ) -> None:
+        operands, target = [n for s in sources for n in self._operand(s)], self._operand(result)[1:]
+        inputs = target + operands if op == "Concat" else operands + target
+        self._draft.add(f"QLinear{op}", inputs, result.name, domain=_CONTRIB, **options)
+        self._publish(tensor, result)
+
+    def _prelu(self, node: NodeProto, source: Bytes, slopes: Floats) -> None:
+        """The part above zero, plus the part below it times the slopes."""
+        (tensor, result), zero = self._result(node), self._operand(source)[2]
+        above, below = (
+            source._replace(name=self._draft.add("Clip", [source.name, *limits], f"{tensor}.{side}"))
+            for side, limits in (("above", [zero]), ("below", ["", zero]))
+        )
+        sloped = result._replace(name=f"{tensor}.sloped")
+        self._add_convolution(node, below, _depthwise(slopes, 0), {"group": len(slopes)}, sloped)
+        self._join("Add", [above, sloped], tensor, result, {})
 
     def _convolve(self, node: NodeProto, source: Bytes, rounded: Rounded, options: dict[str, Any]) -> None:
         tensor, result = self._result(node)
+        self._add_convolution(node, source, rounded, options, result)
+        self._publish(tensor, result)
 
+    def _add_convolution(
+        self, node: NodeProto, source: Bytes, rounded: Rounded, options: dict[str, Any], result: Bytes
+    ) -> None:
         def convolve(name: str, rounded: Rounded, options: dict[str, Any], output: str) -> str:
             weights, bias = self._parameters(node, source, rounded)
             inputs = [name, *self._operand(source)[1:], *weights, *self._operand(result)[1:], bias]
             return self._draft.add("QLinearConv", inputs, output, **options)
 
         fit_kernel(self._draft, convolve, source.name, rounded, options, result.name)
-        self._publish(tensor, result)
 
     def _parameters(self, node: NodeProto, source: Bytes, rounded: Rounded) -> tuple[list[str], str]:
         levels, scales, bias = rounded
@@ -142,6 +175,18 @@ def unsigned_grid(limits: Range) -> tuple[float, int]:
     """The scale and zero point that spread a uint8 over a range."""
     scale = max((limits.high - limits.low) / 255, LEAST_SCALE)
     return scale, round(-limits.low / scale)
+
+
+def _depthwise(factors: Floats, shifts: Floats | float, kernel: Sequence[int] = (1, 1)) -> Rounded:
+    """A convolution that scales and shifts the sum under its kernel. Its weights are exact in INT8."""
+    levels = np.sign(factors).reshape(-1, 1, 1, 1) * np.full(kernel, 127)
+    return Rounded(levels.astype(np.int8), abs(factors) / 127, np.zeros_like(factors) + shifts)
+
+
+def _is_box_filter(node: NodeProto) -> bool:
+    counts_padding = attribute(node, "count_include_pad") or not any(attribute(node, "pads", ()))
+    is_plain = not attribute(node, "ceil_mode") and attribute(node, "auto_pad", b"NOTSET") == b"NOTSET"
+    return node.op_type == "AveragePool" and counts_padding and is_plain
 
 
 def _normalised_pixels(draft: Draft) -> dict[str, Bytes]:

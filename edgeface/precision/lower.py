@@ -3,6 +3,7 @@
 from edgeface.options import Precision
 from edgeface.precision import Lowered, Target, fp16, int8_cpu, int8_tensorrt
 from edgeface.precision.calibration import Calibration
+from edgeface.precision.cpu_kernels import split_prelus
 from edgeface.precision.draft import Draft
 from edgeface.precision.layers import apply_gains, fold_statistics
 
@@ -18,6 +19,7 @@ def lower(draft: Draft, calibration: Calibration, precision: Precision, target: 
             int8_cpu.to_int8(draft, int8)
         else:
             draft.take_bytes()
+        split_prelus(draft)
         return Lowered(draft.encode(), frozenset())
 
     float32_nodes = fp16.unfit_nodes(draft) | set(calibration.float32_nodes)

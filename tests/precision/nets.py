@@ -22,6 +22,7 @@ class Mixed(nn.Module):
             nn.PReLU(32),
             nn.Conv2d(32, 32, 3, padding=1, groups=32),
             nn.ReLU6(),
+            nn.AvgPool2d(3, 1, 1),
             nn.Conv2d(32, 16, 1),
         )
         self.excite = nn.Sequential(
