@@ -130,7 +130,7 @@ def enroll_samples(
                 _refusal(each.subject, check, f"{fault} {override}") for each, fault in pairs if fault
             )
             samples[:] = [each for each, fault in pairs if not fault]
-        return checked_embeddings([each.embedding for each in samples], gallery.space.dimensions)
+        return unit(checked_embeddings([each.embedding for each in samples], gallery.space.dimensions))
 
     sift("small", [_too_small(each) for each in samples])
     embeddings = sift("poor", [_too_poor(each, chain) for each in samples])

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from edgeface.arrays import Floats, Ints
 from edgeface.errors import GalleryError, OptionError
 from edgeface.gallery import exchange
-from edgeface.gallery.centres import MAX_CENTRES, centres_of, condense, layout
+from edgeface.gallery.centres import MAX_CENTRES, centres_of, condense, layout, unit
 from edgeface.gallery.index import CANDIDATES, Index
 from edgeface.gallery.person import (
     Metadata,
@@ -91,7 +91,7 @@ class Gallery:
         """For each embedding, the `k` nearest people, nearest first, however far they are."""
         if not isinstance(k, int | np.integer) or k < 1:
             raise OptionError(f"k cannot be {k!r}. Ask for one person or more.")
-        queries = checked_embeddings(embeddings, self.space.dimensions)
+        queries = unit(checked_embeddings(embeddings, self.space.dimensions))
         self._poll()
         with self._roster.lock:
             rows = max(CANDIDATES, min(MAX_CENTRES * (k - 1) + 1, len(self.index)))
@@ -146,7 +146,7 @@ class Gallery:
 
     def backup(self, path: str | os.PathLike[str]) -> None:
         """Write a copy that is whole even while others enrol. An older copy is replaced in one step."""
-        with exchange.drafted(self._other_file(path)) as draft, self._reading():
+        with exchange.drafted(self._other_file(path), exchange.GALLERY_START) as draft, self._reading():
             self._store.copy_to(draft)
 
     def export(self, path: str | os.PathLike[str], names: Iterable[str] | None = None) -> int:

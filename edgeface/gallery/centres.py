@@ -18,6 +18,7 @@ SOMEONE_ELSE = math.cos(math.radians(75))
 SAME_LOOK = 0.5
 """Centres closer than this are merged even if there is room, since a mean matches better than its parts."""
 MAX_PHOTOS = 0xFFFF
+_BLOCK = 1024  # rows whose working copies fit the cache
 
 
 @cache
@@ -28,7 +29,9 @@ def layout(dimensions: int) -> np.dtype[np.void]:
 
 def centres_of(embeddings: Floats, photos: int | Floats = 1) -> Centres:
     centres = np.empty(len(embeddings), layout(embeddings.shape[1]))
-    centres["photos"], centres["code"] = np.minimum(photos, MAX_PHOTOS), quantise(embeddings)
+    centres["photos"] = np.minimum(photos, MAX_PHOTOS)
+    for start in range(0, len(centres), _BLOCK):
+        centres["code"][start : start + _BLOCK] = quantise(embeddings[start : start + _BLOCK])
     return centres
 
 

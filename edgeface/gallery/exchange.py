@@ -18,7 +18,8 @@ from edgeface.gallery.roster import Roster
 from edgeface.gallery.store import FORMAT, Store, check_format, check_space
 from edgeface.pack import EmbedderSpec
 
-_SQLITE = b"SQLite format 3\0"
+GALLERY_START = b"SQLite format 3\0"
+EXPORT_START = b'{"edgeface_gallery"'
 
 
 class Imported(NamedTuple):
@@ -48,7 +49,7 @@ class _Person(Struct):
 
 
 def write(file: Path, space: EmbedderSpec, records: Sequence[Record]) -> None:
-    with drafted(file) as draft, draft.open("wb") as lines:
+    with drafted(file, EXPORT_START) as draft, draft.open("wb") as lines:
         lines.write(msgspec.json.encode(_Header(FORMAT, space.space, space.dimensions, len(records))) + b"\n")
         for name, stored, metadata in records:
             centres = [
@@ -62,9 +63,7 @@ def write(file: Path, space: EmbedderSpec, records: Sequence[Record]) -> None:
 def read(file: Path, space: EmbedderSpec) -> list[Record]:
     """The people of an export or of a gallery."""
     try:
-        with file.open("rb") as start:
-            is_gallery = start.read(len(_SQLITE)) == _SQLITE
-        return _read_gallery(file, space) if is_gallery else _read_export(file, space)
+        return (_read_gallery if _starts_with(file, GALLERY_START) else _read_export)(file, space)
     except OSError as error:
         raise GalleryError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
 
@@ -78,9 +77,11 @@ def check_same_person(file: object, here: Person, there: Person) -> None:
 
 
 @contextmanager
-def drafted(file: Path) -> Iterator[Path]:
-    """A private file that takes the place of `file`, durably, if the block succeeds."""
+def drafted(file: Path, start: bytes) -> Iterator[Path]:
+    """A private file that durably takes the place of `file`, which must be new or begin with `start`."""
     try:
+        if file.exists() and not (file.is_file() and (not file.stat().st_size or _starts_with(file, start))):
+            raise GalleryError(f"{file} is already there, and is of another kind. Choose another name.")
         with tempfile.TemporaryDirectory(dir=file.parent, prefix=".draft-") as folder:
             draft = Path(folder, "draft")
             draft.touch(0o600)
@@ -90,6 +91,11 @@ def drafted(file: Path) -> Iterator[Path]:
         _sync(file.parent)
     except OSError as error:
         raise GalleryError(f"Cannot write {file}: {error.strerror}. Choose another file.") from None
+
+
+def _starts_with(file: Path, start: bytes) -> bool:
+    with file.open("rb") as content:
+        return content.read(len(start)) == start
 
 
 def _sync(path: Path) -> None:

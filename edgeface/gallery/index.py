@@ -4,11 +4,9 @@ from collections import deque
 
 import numkong
 import numpy as np
-from numpy.typing import NDArray
 
 from edgeface.arrays import Floats, Ints
-
-Codes = NDArray[np.int8]
+from edgeface.gallery.scan import Codes, scan
 
 CANDIDATES = 4
 """The nearest rows that a decision needs: enough to hold the two nearest people. search.cu assumes it."""
@@ -19,7 +17,9 @@ def quantise(embeddings: Floats) -> Codes:
     """Scale each row to fill INT8. Only its direction matters, so the scale is not kept."""
     peaks = np.abs(embeddings).max(1, keepdims=True)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return np.nan_to_num(np.rint(embeddings * (127 / peaks))).astype(np.int8)
+        scaled = np.rint(embeddings * (127 / peaks))
+    scaled[np.isnan(scaled)] = 0
+    return scaled.astype(np.int8)
 
 
 class Index:
@@ -89,10 +89,7 @@ class Index:
         """(n, count): each embedding's nearest rows, best first, then -1 where there are too few."""
         rows = np.full((len(embeddings), count), -1, np.intp)
         if found := min(count, self._rows):
-            dots = numkong.cdist(quantise(embeddings), self.codes, metric="dot", out_dtype="float32")
-            scores = np.asarray(dots) * self.scales
-            best = np.argpartition(scores, -found)[:, -found:]
-            rows[:, :found] = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
+            rows[:, :found] = scan(quantise(embeddings), self.codes, self.scales, found)
         return rows
 
     def similarities(self, embeddings: Floats, rows: Ints) -> Floats:

@@ -75,7 +75,7 @@ def encode_metadata(metadata: Metadata) -> str:
 
 
 def checked_embeddings(embeddings: ArrayLike, dimensions: int) -> Floats:
-    """One embedding or several, of any length, as unit rows."""
+    """One embedding or several, of any length, as rows."""
     try:
         given = np.asarray(embeddings, np.float32)
     except (TypeError, ValueError):
@@ -86,7 +86,7 @@ def checked_embeddings(embeddings: ArrayLike, dimensions: int) -> Floats:
             "given. Use embeddings from the pack that made the gallery."
         )
     rows = given.reshape(-1, dimensions)
-    lengths = np.sqrt(np.einsum("nd,nd->n", rows, rows))
-    if not (np.isfinite(lengths) & (lengths > 0)).all():
+    squares = np.einsum("nd,nd->n", rows, rows)
+    if not (np.isfinite(squares) & (squares > 0)).all():
         raise GalleryError("An embedding is zero, infinite or not a number. Use a face's `embedding`.")
-    return rows / lengths[:, None]
+    return rows

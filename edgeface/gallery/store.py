@@ -92,12 +92,21 @@ class Store:
     def transaction(self, *, write: bool = False, wait: bool = True) -> Iterator[None]:
         """All of the block's changes reach the disk, or none do. Within another, it is part of that one."""
         with self._explained():
-            if self.in_transaction:
-                yield
+            if not self.in_transaction:
+                with self._connect(wait) as database:
+                    database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                    yield
                 return
-            with self._connect(wait) as database:
-                database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            self._run("SAVEPOINT part")
+            try:
                 yield
+            except BaseException:
+                if self.in_transaction:  # a full disk may have ended it
+                    self._run("ROLLBACK TO part")
+                raise
+            finally:
+                if self.in_transaction:
+                    self._run("RELEASE part")
 
     def digest(self) -> int:
         return self._number("SELECT digest FROM about")

@@ -1,0 +1,70 @@
+"""Exact search of INT8 rows on the CPU, in blocks whose scores stay in the cache."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numkong
+import numpy as np
+import simsimd
+from numpy.typing import NDArray
+
+from edgeface.arrays import Floats, Ints
+from edgeface.hardware import cpu_cores
+
+Codes = NDArray[np.int8]
+
+_QUERIES_AT_ONCE = 64
+_SCORES_AT_ONCE = 1 << 17
+_ROWS_A_THREAD = 40_000  # fewer are not worth starting one
+_FEW = 16
+
+
+def scan(queries: Codes, codes: Codes, scales: Floats, count: int) -> Ints:
+    """Each query's `count` best rows by dot product times scale, best first. There are at least as many."""
+    threads = max(1, min(cpu_cores(), len(codes) // _ROWS_A_THREAD))
+    mine, *others = (
+        range(len(codes) * share // threads, len(codes) * (share + 1) // threads) for share in range(threads)
+    )
+    best = np.empty((len(queries), count), np.intp)
+    with ThreadPoolExecutor(threads, "edgeface-search") as pool:
+        for first in range(0, len(queries), _QUERIES_AT_ONCE):
+            some = queries[first : first + _QUERIES_AT_ONCE]
+            waiting = [pool.submit(_finalists, some, codes, scales, count, rows) for rows in others]
+            parts = _finalists(some, codes, scales, count, mine)
+            parts += [part for future in waiting for part in future.result()]
+            scores, rows = (np.concatenate(column, 1) for column in zip(*parts, strict=True))
+            order = np.argsort(-scores, kind="stable")[:, :count]
+            best[first : first + len(some)] = rows[np.arange(len(some))[:, None], order]
+    return best
+
+
+def _finalists(
+    queries: Codes, codes: Codes, scales: Floats, count: int, rows: range
+) -> list[tuple[Floats, Ints]]:
+    """The best scores of each block, and their rows."""
+    packed = numkong.dots_pack(queries) if len(queries) > 1 else None
+    step, found = max(_SCORES_AT_ONCE // len(queries), 8 * count), []
+    for start in rows[::step]:
+        block = slice(start, min(start + step, rows.stop))
+        if packed is None:  # here SimSIMD keeps up with the memory, and NumKong takes half as long again
+            scores = np.empty((1, block.stop - start), np.float32)
+            simsimd.cdist(queries, codes[block], metric="dot", out=scores)
+        else:
+            scores = np.asarray(numkong.dots_packed(codes[block], packed)).T.astype(np.float32, order="C")
+        scores *= scales[block]
+        best, columns = _largest(scores, min(count, scores.shape[1]))
+        found.append((best, columns + start))
+    return found
+
+
+def _largest(scores: Floats, count: int) -> tuple[Floats, Ints]:
+    if count > _FEW:
+        columns = np.argpartition(scores, -count)[:, -count:]
+        return np.take_along_axis(scores, columns, 1), columns
+    # A few passes of argmax, which is vectorised, beat one of argpartition many times over.
+    lines = np.arange(len(scores))
+    best, columns = np.empty((count, len(scores)), np.float32), np.empty((count, len(scores)), np.intp)
+    for place in range(count):
+        where = lines, scores.argmax(1, out=columns[place])
+        best[place] = scores[where]
+        scores[where] = -np.inf
+    return best.T, columns.T

@@ -1,0 +1,106 @@
+import json
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+from edgeface import EdgefaceError, Gallery
+from edgeface.cli import app
+from tests.gallery.vectors import strangers
+from tests.helpers import BIDEN, HOPPER, OBAMA, OBAMA_SPEAKING, OBAMA_STANDING, json_lines, run_edgeface
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("EDGEFACE_DEVICE", "cpu")
+
+
+def command(*arguments):
+    """Run in this process, which is quicker than starting one."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def rows(*arguments):
+    return [json.loads(line) for line in command(*arguments, "--json").stdout.splitlines() if line[0] == "{"]
+
+
+def fill(folder, files):
+    for name, photo in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(photo, folder / name)
+    return folder
+
+
+def test_a_folder_with_mistakes_enrols_the_right_people(tmp_path):
+    files = {
+        "Al/1.jpg": OBAMA_STANDING,
+        "Barack/0.jpg": BIDEN,
+        "Barack/1.jpg": OBAMA,
+        "Barack/2.jpg": OBAMA_SPEAKING,
+    }
+    folder = fill(
+        tmp_path / "staff", {**files, "Grace.jpg": HOPPER, "Joe/notes.jpg": __file__, "\udcff/1.jpg": BIDEN}
+    )
+    result = run_edgeface("enroll", folder.name, "--json")
+    assert {row["file"]: row["result"] for row in json_lines(result)} == {
+        "staff/Al/1.jpg": "taken",
+        "staff/Barack/0.jpg": "different",
+        "staff/Barack/1.jpg": "enrolled",
+        "staff/Barack/2.jpg": "enrolled",
+        "staff/Grace.jpg": "enrolled",
+        "staff/Joe/notes.jpg": "unreadable",
+        "staff/\udcff/1.jpg": "name",
+    }
+    assert result.returncode == 1
+    assert "Enrolled 3 of 7 photos" in result.stderr
+    assert Gallery("people.db").names() == ["Barack", "Grace"]
+
+
+def test_enrolling_by_name():
+    assert command("enroll", "Barack", OBAMA, "--metadata", '{"term": 44}').exit_code == 0
+    assert command("enroll", "Twin", OBAMA_SPEAKING).exit_code == 1
+    assert command("enroll", "Twin", OBAMA_SPEAKING, "--allow", "taken").exit_code == 0
+    (shown,) = rows("gallery", "show", "Barack")
+    assert (shown["metadata"], shown["nearest"]) == ({"term": 44}, "Twin")
+
+
+def test_a_forgotten_name_enrols_nobody(tmp_path):
+    folder = fill(tmp_path / "Barack", {"IMG_1.jpg": OBAMA, "IMG_2.jpg": OBAMA_SPEAKING})
+    for arguments in ([folder], [OBAMA, OBAMA_SPEAKING]):
+        with pytest.raises(EdgefaceError, match="Put the person's name first"):
+            command("enroll", *arguments)
+    assert not len(Gallery("people.db"))
+
+
+def test_verify_answers_with_its_exit_status():
+    assert command("verify", OBAMA, OBAMA_SPEAKING).exit_code == 0
+    assert command("verify", OBAMA, BIDEN).exit_code == 1
+    (usual,), (strict,) = (rows("verify", OBAMA, BIDEN, "--false-match-rate", rate) for rate in (1e-3, 1e-6))
+    assert strict["threshold"] > usual["threshold"] > usual["similarity"]
+
+
+def test_managing_a_gallery():
+    Gallery("people.db").add_many(["Ada", "A. L.", "Bob", "Cy"], strangers(4))
+    command("gallery", "backup", "before.db")
+    command("gallery", "merge", "A. L.", "Ada")
+    command("gallery", "rename", "Bob", "Robert")
+    command("gallery", "metadata", "Robert", '{"desk": 9}')
+    command("gallery", "remove", "Cy")
+    expected = [
+        {"name": "Ada", "photos": 2, "centres": 2, "metadata": {}},
+        {"name": "Robert", "photos": 1, "centres": 1, "metadata": {"desk": 9}},
+    ]
+    assert rows("gallery", "list") == expected
+    assert '{"desk": 9}' in command("gallery", "list").stdout
+    assert rows("gallery", "check", "--gallery", "before.db")[0]["people"] == 4
+    command("gallery", "export", "ada.jsonl", "Ada")
+    assert rows("gallery", "import", "ada.jsonl", "--gallery", "door.db")[0]["added"] == 1
+    assert rows("gallery", "list", "--gallery", "door.db") == expected[:1]
+
+
+@pytest.mark.parametrize("arguments", [["list"], ["remove", "Ada"], ["backup", "copy.db"], ["import", OBAMA]])
+def test_a_failed_command_leaves_no_gallery_behind(tmp_path, arguments):
+    with pytest.raises(EdgefaceError):
+        command("gallery", *arguments)
+    assert not list(tmp_path.iterdir())

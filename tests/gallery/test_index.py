@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from edgeface.gallery.index import Index, quantise
+from tests.gallery.vectors import strangers
+
+
+@pytest.mark.parametrize(
+    ("rows", "dimensions", "queries", "count"),
+    [
+        (1, 256, 1, 4),
+        (3, 1, 2, 4),
+        (500, 100, 65, 4),
+        (5000, 512, 8, 40),
+        (140_001, 24, 1, 4),
+        (90_000, 24, 9, 17),
+    ],
+)
+def test_nearest_is_exact(rows, dimensions, queries, count):
+    index, probes = Index(dimensions), strangers(queries, 1, dimensions)
+    index.append(quantise(strangers(rows, 0, dimensions)))
+    codes = index.codes.astype(float)
+    scores = quantise(probes) @ codes.T / np.linalg.norm(codes, axis=1)
+    found = index.nearest(probes, count)
+    assert (found[:, rows:] == -1).all()
+    assert all(len(set(line)) == min(rows, count) for line in found[:, :rows])
+    expected = -np.sort(-scores)[:, :count]
+    np.testing.assert_allclose(np.take_along_axis(scores, found[:, :rows], 1), expected, rtol=1e-5)
+
+
+def test_a_copy_that_follows_the_changes_stays_equal():
+    random, index = np.random.default_rng(0), Index(8)
+    copy, revision = np.zeros((1000, 8), np.int8), 0
+    for step in range(300):
+        if step % 97 == 96:
+            index.clear()
+        elif len(index) and random.random() < 0.5:
+            index.remove(random.integers(len(index)))
+        else:
+            index.append(quantise(strangers(random.integers(1, 4), step, 8)))
+        if random.random() < 0.3:
+            padded = np.pad(index.codes, ((0, 1000 - len(index)), (0, 0)))
+            for rows in index.changed_since(revision):
+                copy[rows] = padded[rows]
+            revision = index.revision
+            assert (copy == padded).all()

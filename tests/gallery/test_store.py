@@ -1,0 +1,208 @@
+import os
+import shutil
+import sqlite3
+import stat
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from edgeface import Gallery, GalleryError
+from edgeface.gallery import POLL_SECONDS
+from edgeface.pack import EmbedderSpec
+from tests.gallery.vectors import contents, stored, strangers
+from tests.helpers import OBAMA, REPOSITORY, run_python
+
+FACES = strangers(40)
+NAMES = [f"person {number:02}" for number in range(40)]
+
+
+@pytest.fixture
+def path(tmp_path):
+    with Gallery(tmp_path / "people.db") as gallery:
+        gallery.add_many(NAMES, FACES)
+    return gallery.path
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.execute(statement)
+
+
+def named_by_a_camera(gallery, face):
+    time.sleep(POLL_SECONDS)
+    with gallery.held() as index:
+        return gallery.rank(face[None], index.nearest(face[None], 4))[0][0].name
+
+
+@pytest.mark.parametrize("sample", ["format-1.db", "format-1.jsonl"])
+def test_files_of_format_1_stay_readable(tmp_path, sample):
+    """Never write these two files again: a new format gets new samples beside them."""
+    copy = Path(shutil.copy(Path(__file__).with_name(sample), tmp_path))
+    with Gallery(copy if copy.suffix == ".db" else None) as gallery:
+        if not gallery.path:
+            gallery.import_from(copy)
+        people = [(person.name, person.photos, person.metadata) for person in gallery.people()]
+        assert people == [("Ada", (2, 1), {"team": "engines"}), ("Zoë 李", (1,), {})]
+        assert [near[0].name for near in gallery.search(np.eye(256)[:3])] == ["Ada", "Ada", "Zoë 李"]
+        gallery.add("Bob", FACES[0])
+        gallery.check()
+
+
+def test_files_are_private_and_alone(path):
+    with Gallery(path) as gallery:
+        gallery.backup(path.with_name("copy.db"))
+        gallery.export(path.with_name("people.jsonl"))
+    modes = {file.name: stat.S_IMODE(file.stat().st_mode) for file in path.parent.iterdir()}
+    assert modes == {"people.db": 0o600, "copy.db": 0o600, "people.jsonl": 0o600}
+
+
+def test_a_centre_takes_at_most_320_bytes_however_the_gallery_grew(tmp_path):
+    names = [f"Person {number:08}" for number in range(1000)]
+    with Gallery(tmp_path / "people.db") as gallery:
+        gallery.add_many(names, faces := strangers(1000))
+        for part in np.random.default_rng(0).permutation(1000)[:200].reshape(20, -1):
+            gallery.add_many([names[row] for row in part], faces[part])
+            assert gallery.path.stat().st_size / len(gallery.index) <= 320 + len(names[0])
+
+
+def test_random_changes_reach_a_second_reader_and_erase_what_they_replace(tmp_path):
+    random, path = np.random.default_rng(0), tmp_path / "people.db"
+    people, erased = {}, []
+    with Gallery(path) as writer, Gallery(path) as reader:
+        for round_ in range(12):
+            with writer.transaction():
+                for face in strangers(40, round_):
+                    name = f"<{random.integers(1 << 60)}>" * random.integers(1, 9)
+                    writer.add(name, face, metadata={"note": name * random.choice([1, 1, 60])})
+                    people[name] = face
+                    if random.random() < 0.02 * round_:
+                        gone = list(people)[random.integers(len(people))]
+                        writer.remove(gone)
+                        erased += [gone[:18].encode(), stored(people.pop(gone))[:16]]
+            assert reader.names() == sorted(people)
+            assert [near[0].name for near in reader.search(list(people.values()))] == list(people)
+            (file,) = tmp_path.iterdir()
+            content = file.read_bytes()
+            assert not [trace for trace in erased if trace in content]
+        assert len(erased) > 50
+        assert stored(face) in content or name not in people
+        reader.check()
+
+
+def test_a_camera_sees_another_process_without_reloading(path):
+    with Gallery(path) as gallery:
+        revision = gallery.index.revision
+        script = "import edgeface, sys; edgeface.Gallery(sys.argv[1]).rename('person 03', 'Ada')"
+        run_python("-c", script, path).check_returncode()
+        assert named_by_a_camera(gallery, FACES[3]) == "Ada"
+        assert sum(map(len, gallery.index.changed_since(revision))) == 3
+
+
+@pytest.mark.parametrize("put", [os.replace, shutil.copyfile])
+def test_a_camera_follows_a_file_that_is_put_over_its_own(path, put):
+    with Gallery(path.with_name("new.db")) as new:
+        new.add_many([name.upper() for name in NAMES], FACES)
+    with Gallery(path) as gallery:
+        put(new.path, path)
+        assert named_by_a_camera(gallery, FACES[3]) == "PERSON 03"
+        assert len(gallery) == 40
+
+
+def test_a_camera_carries_on_while_the_file_is_locked_or_gone(path, caplog):
+    with Gallery(path) as gallery:
+        with closing(sqlite3.connect(path)) as other:
+            other.execute("BEGIN EXCLUSIVE")
+            assert named_by_a_camera(gallery, FACES[3]) == NAMES[3]
+        assert not caplog.text
+        path.unlink()
+        assert named_by_a_camera(gallery, FACES[3]) == NAMES[3]
+        assert "people read earlier" in caplog.text
+        with pytest.raises(GalleryError, match="No such file"):
+            gallery.add("Ada", FACES[0])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: shutil.copy(OBAMA, path), "is not an edgeface gallery"),
+        (lambda path: (path.unlink(), sql(path, "CREATE TABLE log (x)")), "is not an edgeface gallery"),
+        (lambda path: sql(path, "PRAGMA user_version = 2"), "has format 2.*Upgrade"),
+        (lambda path: os.truncate(path, 9000), "is damaged"),
+        (lambda path: sql(path, "DELETE FROM log WHERE id = 7"), "is damaged"),
+        (lambda path: sql(path, "UPDATE log SET centres = 1 WHERE id = 7"), "is damaged"),
+        (lambda path: sql(path, "DELETE FROM about"), "is damaged"),
+    ],
+)
+def test_an_unfit_file_is_refused_by_name_and_left_alone(path, spoil, message):
+    spoil(path)
+    before = path.read_bytes()
+    with pytest.raises(GalleryError, match=f"people.db {message}"):
+        Gallery(path)
+    assert path.read_bytes() == before
+
+
+def test_a_changed_byte_is_refused_or_harmless(path):
+    with Gallery(path) as gallery:
+        expected = contents(gallery)
+    sound, random, refused = path.read_bytes(), np.random.default_rng(0), 0
+    for place in [*range(0, 120, 3), *range(3850, 4096, 5), *random.integers(len(sound), size=300)]:
+        spoilt = bytearray(sound)
+        spoilt[place] ^= 1 << random.integers(8)
+        path.write_bytes(spoilt)
+        try:
+            with Gallery(path, space=gallery.space) as opened:
+                assert contents(opened) == expected
+        except GalleryError as error:
+            assert "people.db" in str(error)
+            refused += 1
+    assert refused > 100
+
+
+def test_a_gallery_belongs_to_a_space_and_not_to_a_graph(tmp_path):
+    path = tmp_path / "people.db"
+    with Gallery(path, space=EmbedderSpec(space="other", dimensions=8, sha256="fp32")) as gallery:
+        gallery.add("Ada", np.ones(8))
+    assert "Ada" in Gallery(path)
+    assert "Ada" in Gallery(path, space=EmbedderSpec(space="other", dimensions=8, sha256="int8"))
+    with pytest.raises(GalleryError, match=r"people\.db was made by another embedder: 'other'"):
+        Gallery(path, space=Gallery().space)
+
+
+def test_a_folder_is_not_a_gallery(tmp_path):
+    with pytest.raises(GalleryError, match="is not a file"):
+        Gallery(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "message"),
+    [
+        ("resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize('people.db'),) * 2)", "disk is full"),
+        ("os.chmod('people.db', 0o444); os.chmod('.', 0o555); os.getuid() or os.setuid(65534)", "read-only"),
+    ],
+)
+def test_a_write_that_cannot_be_made_leaves_the_gallery_as_it_was(path, obstacle, message):
+    script = f"""
+import os, resource, numpy, edgeface
+gallery, faces = edgeface.Gallery("people.db"), numpy.eye(256)
+{obstacle}
+try:
+    gallery.add_many([str(number) for number in range(256)], faces)
+except edgeface.GalleryError as error:
+    print(error, len(gallery), len(gallery.index))
+"""
+    with tempfile.TemporaryDirectory() as folder:  # unlike pytest's, another user can reach it
+        copy = Path(shutil.copy(path, folder))
+        output = run_python("-c", script, cwd=folder).stdout
+        assert copy.read_bytes() == path.read_bytes()
+    assert message in output
+    assert output.endswith(" 40 40\n")
+
+
+def test_kills_during_writes_lose_nothing():
+    result = run_python(REPOSITORY / "benchmarks/gallery_kills.py", "--kills", 25)
+    assert "lost or undone: 0" in result.stdout, result.stderr
+    assert result.returncode == 0
