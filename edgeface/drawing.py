@@ -64,7 +64,8 @@ def _tag(text: str, size: int, colour: tuple[int, int, int]) -> Pixels:
     tag = Image.new("RGB", (round(sum(widths)) + size // 2, size * 3 // 2), colour)
     for number, (run, font) in enumerate(runs):
         start = size // 4 + sum(widths[:number]), round(size * 1.1)
-        ImageDraw.Draw(tag).text(start, run, "white", font, anchor="ls")
+        # Stripped, or a right-to-left run would put its last space on the left.
+        ImageDraw.Draw(tag).text(start, run.rstrip(), "white", font, anchor="ls")
     return np.asarray(tag)
 
 

@@ -19,10 +19,8 @@ log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 5
 DAMAGED_FRAMES = 100  # in a row, before a file counts as ended
-_TIMEOUTS = [
-    *(cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, TIMEOUT_SECONDS * 1000),
-    *(cv2.CAP_PROP_READ_TIMEOUT_MSEC, TIMEOUT_SECONDS * 1000),
-]
+# Debian 12 and Ubuntu 24.04 have OpenCV 4.6, which refuses a thread count, and timeouts for GStreamer.
+_RECENT = hasattr(cv2, "CAP_PROP_N_THREADS")
 
 
 class Capture:
@@ -123,17 +121,22 @@ class Capture:
         return opened
 
     def _open_gstreamer(self, pipeline: str) -> bool:
-        return self._video.open(pipeline, cv2.CAP_GSTREAMER, _TIMEOUTS)
+        return self._video.open(pipeline, cv2.CAP_GSTREAMER, _timeouts() if _RECENT else [])
 
     def _open_ffmpeg(self) -> bool:
         if self._kind == "file":  # an absolute path cannot be mistaken for one of FFmpeg's protocols
             opened = self._video.open(str(Path(self._source.text).absolute()), cv2.CAP_FFMPEG)
         else:  # each further decoding thread would hold back a frame
             scheme, _, rest = self._source.text.partition(":")
-            settings = [*_TIMEOUTS, cv2.CAP_PROP_N_THREADS, 1]
+            settings = _timeouts() + ([cv2.CAP_PROP_N_THREADS, 1] if _RECENT else [])
             opened = self._video.open(f"{scheme.lower()}:{rest}", cv2.CAP_FFMPEG, settings)
         self._video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         return opened
+
+
+def _timeouts() -> list[int]:
+    milliseconds = TIMEOUT_SECONDS * 1000
+    return [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, milliseconds, cv2.CAP_PROP_READ_TIMEOUT_MSEC, milliseconds]
 
 
 def _configure_opencv(quiet: bool) -> None:

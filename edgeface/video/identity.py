@@ -35,8 +35,8 @@ class Identity:
         """A face may be like the best views or like the latest, so that a head can turn."""
         return self._mean, self._latest
 
-    def likeness(self, embedding: Floats) -> float:
-        return max(float(embedding.dot(self._mean)), float(embedding.dot(self._latest)))
+    def is_like(self, face: Face, least: float) -> bool:
+        return bool(face.embedding.dot(self._mean) >= least or face.embedding.dot(self._latest) >= least)
 
     def add(self, face: Face) -> None:
         """Take another view of this person, and decide again if it could change anything."""

@@ -21,7 +21,7 @@ _URL = re.compile(r"(rtsps?|rtmps?|https?|srt|udp|tcp)://", re.IGNORECASE)
 # Up to the last @, as people leave @, / and # in passwords unescaped. Mistyped schemes count too.
 _LOGIN = re.compile(r"(^[a-z]+:/+|://|^(?=[^/=]*:)).*@", re.IGNORECASE | re.DOTALL)
 _SETTING = re.compile(
-    r"((?:pass(?:word|wd|phrase)?|loginpas|pwd?|token|key|secret|auth|sig(?:nature)?)=)"
+    r"://[^/?\s]*|((?:pass(?:word|wd|phrase)?|loginpas|pwd?|token|key|secret|auth|sig(?:nature)?)=)"
     r"""("[^"]*"|'[^']*'|[^&\s]*)""",
     re.IGNORECASE,
 )
@@ -33,7 +33,7 @@ class SourceError(EdgefaceError):
 
 def redact(text: str) -> str:
     """Take the login out of a URL, and hide the values of settings such as `password=`."""
-    return _SETTING.sub(r"\1***", _LOGIN.sub(r"\1", text))
+    return _LOGIN.sub(r"\1", _SETTING.sub(lambda found: f"{found[1]}***" if found[1] else found[0], text))
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -52,6 +52,7 @@ class Tracker:
     ) -> None:
         self._source, self._chain, self._numbers, self._emit = source, chain, numbers, emit
         self._patience, self._embed_all = patience, embed_all
+        self._threshold = chain.judge.matching.threshold
         self._tracks: list[Track] = []
         self._sightings: list[Sighting] = []
         self._chosen: list[Sighting] = []
@@ -150,7 +151,7 @@ class Tracker:
         """Whether a view that was embedded only because all are leaves its track as it is."""
         if face.name:
             return face.name == track.identity.name
-        return track.identity.likeness(face.embedding) >= IF_NEARBY * self._chain.judge.matching.threshold
+        return track.identity.is_like(face, IF_NEARBY * self._threshold)
 
     def _settle(self, sightings: list[Sighting], clock: float, time: float) -> None:
         """Give each embedded sighting the free track that it is most like, or a new one."""
@@ -193,7 +194,7 @@ class Tracker:
         """Each pairing that is possible, with its merit and whether the face is like the track's."""
         embeddings: Any = np.array([sighting.face.embedding for sighting in sightings if sighting.face])
         views = np.array([track.identity.references for track in free])
-        table = (views @ embeddings.T).max(1).T / self._chain.judge.matching.threshold
+        table = (views @ embeddings.T).max(1).T / self._threshold
         for sighting, likenesses in zip(sightings, table.tolist(), strict=True):
             face = sighting.face
             assert face
@@ -233,7 +234,7 @@ class Tracker:
         track.clear_doubts += face.status != "poor"
         lasting = track.clear_doubts >= DOUBTS and clock - track.doubted_since >= DOUBT_SECONDS
         sudden = self._embed_all or sighting.unbroken is not track
-        unlike = track.identity.likeness(face.embedding) < IF_UNBROKEN * self._chain.judge.matching.threshold
+        unlike = not track.identity.is_like(face, IF_UNBROKEN * self._threshold)
         if lasting or face.name or (sudden and unlike and self._is_plain(face)):
             track.missed += 2  # so that it is no rival to the newcomer
             return True

@@ -6,15 +6,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from itertools import count
+from contextlib import ExitStack, contextmanager
+from itertools import count, cycle
 from math import inf
-from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
 from edgeface.errors import OptionError
 from edgeface.options import check_range
-from edgeface.video.capture import TIMEOUT_SECONDS
+from edgeface.video.batching import Batcher, Bell, Lane
 from edgeface.video.events import Event, FrameResult, SourceStats
 from edgeface.video.feed import Feed
 from edgeface.video.outputs import Output
@@ -29,24 +28,8 @@ log = logging.getLogger(__name__)
 # What may wait for the caller. A file pauses at these; a live source goes on, and the oldest are dropped.
 FILE_FRAMES, FILE_EVENTS = 2, 100
 LIVE_EVENTS = 10_000
-TICK_SECONDS = 0.25
-
-
-class Lane:
-    """One source's way from its feed to the caller."""
-
-    def __init__(self, feed: Feed, tracker: Tracker) -> None:
-        self.feed, self.tracker = feed, tracker
-        self.results: deque[FrameResult] = deque()
-        self.frames = self.dropped = self.faces = self.embeddings = 0
-        self.times: deque[float] = deque(maxlen=60)
-
-    def stats(self) -> SourceStats:
-        feed, times, now = self.feed, self.times.copy(), time.monotonic()
-        recent = [moment for moment in times if now - moment < TIMEOUT_SECONDS]
-        fps = (len(recent) - 1) / (recent[-1] - recent[0]) if recent and recent[-1] > recent[0] else 0.0
-        counts = (self.frames, self.dropped, self.faces, self.embeddings)
-        return SourceStats(feed.name, feed.state, feed.decoder, *counts, round(fps, 1))
+# On a GPU, this many sources are split between two threads: one tracks while the other waits for the GPU.
+SOURCES_TO_SPLIT = 8
 
 
 class Watch:
@@ -72,19 +55,20 @@ class Watch:
         check_range("patience", patience, 0, 3600)
         self._pipeline = pipeline  # held, because a pipeline closes when it is collected
         self._outputs = list(outputs)
-        self._bell: SimpleQueue[None] = SimpleQueue()  # wakes the recognising thread
-        self._news: SimpleQueue[None] = SimpleQueue()  # wakes the caller
+        self._news = Bell()
+        self._handing_over = threading.Lock()
         self._events: deque[Event] = deque(maxlen=LIVE_EVENTS)
         self.dropped_events = 0
         chain, numbers, gathered = pipeline.chain, count(1), gather(sources, rotation)
-        self._lanes = [
-            Lane(
-                Feed(source, chain.backend, lambda: _ring(self._bell), alone=len(gathered) == 1),
-                Tracker(source.label, chain, numbers, self._emit, patience, embed_all),
-            )
-            for source in gathered
-        ]
-        self._per_frame = self._stopping = self._over = False
+        split = chain.backend.runtime.device == "cuda" and len(gathered) >= SOURCES_TO_SPLIT
+        self._batchers = [Batcher(chain, self._has_room, self._deliver) for _ in range(2 if split else 1)]
+        self._lanes: list[Lane] = []
+        for source, batcher in zip(gathered, cycle(self._batchers)):
+            feed = Feed(source, chain.backend, batcher.bell.ring, alone=len(gathered) == 1)
+            lane = Lane(feed, Tracker(feed.name, chain, numbers, self._emit, patience, embed_all))
+            batcher.lanes.append(lane)
+            self._lanes.append(lane)
+        self._per_frame = self._over = False
         self._error: BaseException | None = None
         self._thread: threading.Thread | None = None
 
@@ -105,7 +89,7 @@ class Watch:
                 for lane in self._lanes:
                     if lane.results:
                         result = lane.results.popleft()
-                        _ring(self._bell)
+                        self._ring_batchers()
                         yield result
 
     def stats(self) -> list[SourceStats]:
@@ -113,8 +97,8 @@ class Watch:
 
     def stop(self) -> None:
         """Ask the loop to end, after a `left` for each open visit. Safe in a signal handler or any thread."""
-        self._stopping = True
-        self._bell.put(None)
+        for batcher in self._batchers:
+            batcher.stop()
 
     def close(self) -> None:
         """Stop, and wait until the outputs are closed and the cameras are free."""
@@ -133,8 +117,8 @@ class Watch:
         """False once all has been handed over, and no more will come."""
         if self._over:
             return bool(self._events) or any(lane.results for lane in self._lanes)
-        _ring(self._bell)
-        _wait(self._news)
+        self._ring_batchers()
+        self._news.wait()
         return True
 
     @contextmanager
@@ -159,101 +143,64 @@ class Watch:
             raise error
 
     def _run(self, opened: ExitStack) -> None:
-        try:
-            with opened:
-                try:
-                    needs_pictures = self._per_frame or any(_wants_frames(o) for o in self._outputs)
-                    for feed in self.feeds:
-                        feed.start(pictures_outlast=needs_pictures)
-                    self._recognise_all()
-                finally:
-                    for lane in self._lanes:
-                        lane.feed.stop()
-                    for lane in self._lanes:
-                        lane.tracker.expire(inf, stalled=True)
-        except BaseException as error:  # raised again on the caller's thread
-            self._error = error
+        with self._noting_errors(), opened:
+            others = [threading.Thread(target=self._serve, args=[b], daemon=True) for b in self._batchers[1:]]
+            for thread in others:
+                thread.start()
+            self._serve(self._batchers[0])
+            for thread in others:
+                thread.join()
         self._over = True
-        _ring(self._news)
+        self._news.ring()
         deadline = time.monotonic() + 0.2
         for feed in self.feeds:
             feed.join(deadline)
 
-    def _recognise_all(self) -> None:
-        """Take the sources in turn, a batch at a time."""
-        most, lanes = self._pipeline.chain.backend.max_frames, self._lanes
-        while lanes and not self._stopping:
-            batch: list[Lane] = []
-            rest: list[Lane] = []
-            now = time.monotonic()
-            for lane in lanes:
-                feed = lane.feed
-                ended = feed.state in ("ended", "failed")  # read first: a last frame may land meanwhile
-                if feed.waiting:
-                    (batch if len(batch) < most and self._has_room(lane) else rest).append(lane)
-                elif ended:
-                    lane.tracker.expire(inf, stalled=True)
-                else:
-                    rest.append(lane)
-                    if feed.live and (feed.state == "retrying" or now - feed.last_read > TIMEOUT_SECONDS):
-                        lane.tracker.expire(now, stalled=True)
-            lanes = rest + batch
-            if batch:
-                self._recognise(batch)
-            elif lanes:
-                _wait(self._bell)
+    def _serve(self, batcher: Batcher) -> None:
+        needs_pictures = self._per_frame or any(type(o).frame is not Output.frame for o in self._outputs)
+        with self._noting_errors():
+            for lane in batcher.lanes:
+                lane.feed.start(pictures_outlast=needs_pictures)
+            batcher.run()
+        for lane in batcher.lanes:
+            lane.feed.stop()
+            with self._noting_errors():
+                lane.tracker.expire(inf, stalled=True)
+
+    @contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:  # raised again on the caller's thread
+            self._error = self._error or error
+            self.stop()
+
+    def _ring_batchers(self) -> None:
+        for batcher in self._batchers:
+            batcher.bell.ring()
 
     def _has_room(self, lane: Lane) -> bool:
         return lane.feed.live or (len(lane.results) < FILE_FRAMES and len(self._events) < FILE_EVENTS)
 
-    def _recognise(self, lanes: list[Lane]) -> None:
-        shots = [lane.feed.waiting.popleft() for lane in lanes]
-        embedded = self._pipeline.chain.recognise(
-            [shot.frame for shot in shots], lambda n, rows: lanes[n].tracker.choose(shots[n], rows)
-        )
-        now = time.monotonic()
-        for lane, shot, faces in zip(lanes, shots, embedded, strict=True):
-            tracked = lane.tracker.update(shot, faces)
-            lane.feed.finished_with_one()
-            lane.dropped = shot.number - lane.frames
-            lane.frames += 1
-            lane.faces += len(tracked)
-            lane.embeddings += len(faces)
-            lane.times.append(now)
-            result = FrameResult(lane.feed.name, shot.number, shot.time, tracked, shot.frame)
+    def _deliver(self, lane: Lane, result: FrameResult) -> None:
+        with self._handing_over:
             for output in self._outputs:
                 output.frame(result)
-            if self._per_frame:
-                if lane.feed.live:
-                    lane.results = deque([result])
-                else:
-                    lane.results.append(result)
-                _ring(self._news)
+        if self._per_frame:
+            if lane.feed.live:
+                lane.results = deque([result])
+            else:
+                lane.results.append(result)
+            self._news.ring()
 
     def _emit(self, event: Event) -> None:
-        for output in self._outputs:
-            output.event(event)
-        if self._per_frame:
-            return
-        if len(self._events) == LIVE_EVENTS:
-            if not self.dropped_events:
-                log.warning(
-                    f"{LIVE_EVENTS:,} events are waiting to be read, so the oldest are being dropped."
-                )
-            self.dropped_events += 1
-        self._events.append(event)
-        _ring(self._news)
-
-
-def _wants_frames(output: Output) -> bool:
-    return type(output).frame is not Output.frame
-
-
-def _ring(bell: SimpleQueue[None]) -> None:
-    if bell.empty():
-        bell.put(None)
-
-
-def _wait(bell: SimpleQueue[None]) -> None:
-    with suppress(Empty):
-        bell.get(timeout=TICK_SECONDS)
+        with self._handing_over:
+            if not self._per_frame:
+                if len(self._events) == LIVE_EVENTS:
+                    if not self.dropped_events:
+                        log.warning(f"{LIVE_EVENTS:,} events are unread, so the oldest are being dropped.")
+                    self.dropped_events += 1
+                self._events.append(event)
+                self._news.ring()
+            for output in self._outputs:
+                output.event(event)

@@ -33,7 +33,9 @@ def subscribed(broker, login=None):
 
 
 def test_events_reach_a_broker_that_needs_a_login(pipeline, clip, tmp_path, caplog, monkeypatch):
-    subprocess.run([program("mosquitto_passwd"), "-cb", tmp_path / "users", "ada", "p@ss/ZZ"], check=True)
+    subprocess.run(
+        [program("mosquitto_passwd"), "-c", "-b", tmp_path / "users", "ada", "p@ss/ZZ"], check=True
+    )
     with Broker(tmp_path, f"password_file {tmp_path}/users").start() as broker:
         with subscribed(broker, ("ada", "p@ss/ZZ")) as received:
             output = Mqtt(f"mqtt://ada:p@ss%2FZZ@127.0.0.1:{broker.port}")

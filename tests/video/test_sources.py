@@ -89,7 +89,7 @@ def test_no_password_survives_redaction(template):
 
 
 def test_passwords_in_queries_are_hidden():
-    assert redact("http://127.0.0.1/v?user=a&pwd=ZZ&size=2") == "http://127.0.0.1/v?user=a&pwd=***&size=2"
+    assert redact("http://127.0.0.1/v?user=a&pwd=Z@Z&size=2") == "http://127.0.0.1/v?user=a&pwd=***&size=2"
 
 
 def test_every_source_gets_a_name_of_its_own():

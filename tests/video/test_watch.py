@@ -3,13 +3,15 @@ import itertools
 import socket
 import threading
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import edgeface
-from edgeface.video import Source, capture
+from edgeface.video import Source, batching, capture
 from edgeface.video import watch as watch_module
+from edgeface.video.buffers import Buffers
 from tests.video.scenes import Keep
 from tests.video.servers import Camera, age, wait_for
 
@@ -23,7 +25,11 @@ def live(picture):
     return Source(frames(), live=True)
 
 
-def test_sources_share_batches_and_keep_their_own_visits(pipeline, picture, stranger, monkeypatch):
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_sources_share_batches_and_keep_their_own_visits(pipeline, picture, stranger, monkeypatch, device):
+    """The CPU does the work either way; the name alone splits the sources between two threads."""
+    monkeypatch.setattr(pipeline.chain.backend, "runtime", replace(pipeline.runtime, device=device))
+    monkeypatch.setattr(Buffers, "is_pinned", lambda *_: True)
     sizes, recognise = [], pipeline.chain.recognise
     monkeypatch.setattr(pipeline.chain, "recognise", lambda f, c: sizes.append(len(f)) or recognise(f, c))
     sources = [Source([picture if n % 2 else stranger[1]] * 5, name=f"camera {n}") for n in range(10)]
@@ -103,8 +109,8 @@ def test_unread_events_are_bounded(pipeline, picture, monkeypatch):
 
 
 def test_stalled_cameras_hold_up_no_other_and_their_visits_end(pipeline, picture, clip, monkeypatch):
-    monkeypatch.setattr(watch_module, "TIMEOUT_SECONDS", 0.2)
-    monkeypatch.setattr(capture, "_TIMEOUTS", [*capture._TIMEOUTS[:1], 600_000, *capture._TIMEOUTS[2:]])
+    monkeypatch.setattr(batching, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(capture, "TIMEOUT_SECONDS", 600)
     release = threading.Event()
 
     def stalling():
@@ -115,7 +121,7 @@ def test_stalled_cameras_hold_up_no_other_and_their_visits_end(pipeline, picture
 
         def after_the_silent_one_is_opening():
             release.connection = silent.accept()[0]
-            yield from (result.image for result in pipeline.watch(clip).frames())
+            yield from [result.image for result in pipeline.watch(clip).frames()]
 
         url = f"rtsp://127.0.0.1:{silent.getsockname()[1]}/"
         watch = pipeline.watch(
