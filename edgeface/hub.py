@@ -1,6 +1,7 @@
 """Well-known models on the Hugging Face hub, each pinned by its revision, its hash or both."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ class HubFile:
 
     def download(self) -> Path:
         """From the hub's own cache, if it is there."""
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         hub = require("huggingface_hub", "convert")
         try:
             path = Path(hub.hf_hub_download(self.repository, self.name, revision=self.revision))

@@ -14,11 +14,12 @@ from edgeface.checks import Check, CheckError
 from edgeface.checks.agreement import FLOORS, agreements
 from edgeface.demo import PEOPLE, PHOTOS
 from edgeface.errors import OptionError, PackError
+from edgeface.evaluation import measure_matching
 from edgeface.files import find_photos, photos_by_person
 from edgeface.pack import INPUT, Pack, Stage
 from edgeface.progress import progress, stderr_console
 from edgeface_converters import calibration
-from edgeface_converters.calibration.samples import reference_images
+from edgeface_converters.calibration.samples import MOST_PHOTOS, reference_images, spread
 from edgeface_converters.descriptions import Description, Detector, Embedder, Landmarks, describe, is_file
 from edgeface_converters.fidelity import check_export, explain_failure, planar
 from edgeface_converters.onnx_files import pick_model
@@ -65,9 +66,9 @@ def convert(
         terms: The licence to state in the pack.
     """
     descriptions = _descriptions(folder, {"detector": detector, "landmarks": landmarks, "embedder": embedder})
-    photos = [] if calibrate is None else _photos([calibrate] if is_file(calibrate) else calibrate)
+    photos = [] if calibrate is None else _photos(calibrate)
     if labelled is not None:
-        _photos([labelled])
+        _photos(labelled)
     if not descriptions and not photos and labelled is None:
         raise OptionError("There is nothing to convert. Give a model, or photos to calibrate on.")
     out, builtin = Path(out), Pack()
@@ -114,8 +115,8 @@ def _descriptions(folder: PathLike | None, given: dict[Stage, object]) -> dict[S
     return descriptions
 
 
-def _photos(paths: Iterable[PathLike]) -> list[Path]:
-    paths = list(paths)
+def _photos(given: PathLike | Iterable[PathLike]) -> list[Path]:
+    paths = [given] if isinstance(given, str | os.PathLike) else list(given)
     if missing := [path for path in paths if not Path(path).exists()]:
         raise OptionError(f"There is nothing at {missing[0]}. Check the path of the photos.")
     if not (photos := list(find_photos(paths))):
@@ -161,9 +162,7 @@ def _embeds_like(pack: Pack, other: Pack) -> bool:
 
 
 def _measure_matching(pack: Pack, photos: list[Path], labelled: PathLike | None) -> None:
-    from edgeface.evaluation import measure_matching
-
-    labels = None
+    labels, photos = None, spread(photos, MOST_PHOTOS)
     if labelled is not None:
         labels, photos = map(list, zip(*photos_by_person(labelled), strict=True))
     with Pipeline(pack=pack.folder, device="cpu", precision="fp32") as pipeline:

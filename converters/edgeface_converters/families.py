@@ -69,12 +69,25 @@ def _tcdcn(name: str, padded: bool, mean_image: bool) -> Family:
     return Family(name, build, Landmarks(size=40), needs=needs, by_shape=True)
 
 
+# A stage's families are built and tried in this order, so the small ones come first.
 FAMILIES = [
-    _dsfd("DSFD ResNet-152 (Tencent)", dsfd.Tencent, 0.5),
     _dsfd("DSFD VGG16 (yxlijun)", dsfd.Vgg, 0.4, r"L2Normof|(loc|conf)_pal1\."),
     _dsfd("lightDSFD", dsfd.Light, 0.6, r"pa_(loc|conf)\."),
     Family(
         "edgeface detector", lambda _: builtin.Detector(), Detector(channels="rgb", mean=127.5, std=127.5)
+    ),
+    _dsfd("DSFD ResNet-152 (Tencent)", dsfd.Tencent, 0.5),
+    _embedder("MobileFaceNet (TreB1eN)", mobilefacenet.treb1en, "linear.weight", _CENTRED_BGR),
+    _embedder("MobileFaceNet (foamliu)", mobilefacenet.foamliu, "conv3.bias", _IMAGENET),
+    Family("edgeface embedder", lambda _: builtin.Embedder(), CENTRED_RGB, _CLASS_CENTRES),
+    *(
+        _embedder(
+            f"{name} (arcface_torch)",
+            partial(mobilefacenet.arcface_torch, scale, blocks),
+            "features.layers.3.running_var",
+            CENTRED_RGB,
+        )
+        for name, scale, blocks in [("mbf", 2, (1, 4, 6, 2)), ("mbf_large", 4, (2, 8, 12, 4))]
     ),
     *(
         _embedder(
@@ -87,15 +100,6 @@ FAMILIES = [
     ),
     *(
         _embedder(
-            f"{name} (arcface_torch)",
-            partial(mobilefacenet.arcface_torch, scale, blocks),
-            "features.layers.3.running_var",
-            CENTRED_RGB,
-        )
-        for name, scale, blocks in [("mbf", 2, (1, 4, 6, 2)), ("mbf_large", 4, (2, 8, 12, 4))]
-    ),
-    *(
-        _embedder(
             f"{kind}{depth} (TreB1eN)",
             partial(iresnet.treb1en, depth, kind == "IR-SE"),
             "output_layer.4.running_var",
@@ -104,9 +108,6 @@ FAMILIES = [
         for depth in (50, 100, 152)
         for kind in ("IR", "IR-SE")
     ),
-    _embedder("MobileFaceNet (TreB1eN)", mobilefacenet.treb1en, "linear.weight", _CENTRED_BGR),
-    _embedder("MobileFaceNet (foamliu)", mobilefacenet.foamliu, "conv3.bias", _IMAGENET),
-    Family("edgeface embedder", lambda _: builtin.Embedder(), CENTRED_RGB, _CLASS_CENTRES),
     _tcdcn("vanilla CNN", padded=True, mean_image=True),
     _tcdcn("vanilla CNN without a mean image", padded=True, mean_image=False),
     _tcdcn("TCDCN", padded=False, mean_image=False),

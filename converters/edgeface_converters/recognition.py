@@ -79,7 +79,7 @@ def _load(path: Path, stage: Stage, exact: list[Fit]) -> nn.Module:
         raise PackError(f"{path} holds {len(exact)} networks. Set the option {stage}.key to {keys}.")
     if broken := next((key for key, value in fit.found.items() if not value.isfinite().all()), None):
         raise PackError(f"{path} has values that are not finite in {broken}. Use an earlier checkpoint.")
-    fit.network.to_empty(device="cpu").load_state_dict(fit.found, strict=False)
+    fit.network.load_state_dict(fit.found, assign=True)
     return fit.network.eval()
 
 
