@@ -3,6 +3,7 @@
 Every graph takes `image`: float32, (batch, 3, height, width), BGR from 0 to 255. docs/packs.md has the rest.
 """
 
+import codecs
 import hashlib
 import os
 from pathlib import Path
@@ -35,12 +36,11 @@ Side = Annotated[int, Meta(ge=8, le=MAX_DETECT_SIZE)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 
-class StageSpec(Struct, frozen=True, kw_only=True):
+class StageSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     sha256: str = ""
-    """Of the stage's ONNX file."""
+    """Of the stage's ONNX file. The other two files' hashes are empty until it is calibrated."""
     calibration_sha256: str = ""
     reference_sha256: str = ""
-    """Like the last, empty until the stage is calibrated."""
 
 
 class DetectorSpec(StageSpec, frozen=True, kw_only=True):
@@ -71,7 +71,7 @@ class EmbedderSpec(StageSpec, frozen=True, kw_only=True):
     dimensions: Annotated[int, Meta(ge=1, le=MAX_DIMENSIONS)]
 
 
-class DefaultPrecision(Struct, frozen=True):
+class DefaultPrecision(Struct, frozen=True, forbid_unknown_fields=True):
     cpu: Precision = "fp32"
     cuda: Precision = "fp16"
 
@@ -80,7 +80,7 @@ class _Versioned(Struct, frozen=True, kw_only=True):
     format: int
 
 
-class Manifest(_Versioned, frozen=True, kw_only=True):
+class Manifest(_Versioned, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str
     terms: str
     detector: DetectorSpec
@@ -100,7 +100,7 @@ class Pack:
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         self.folder = BUILTIN if folder is None else Path(folder)
-        text = self.read(MANIFEST)
+        text = self.read(MANIFEST).removeprefix(codecs.BOM_UTF8)
         try:
             version = msgspec.json.decode(text, type=_Versioned).format
             if version > FORMAT:

@@ -20,6 +20,8 @@ from edgeface_converters.calibration.scales import choose_scales
 from edgeface_converters.calibration.simulation import simulate
 
 ONE_CORE, SIMULATED = "ONNX Runtime, one core", "TensorRT, simulated"
+_LARGE_NETWORK = 20_000_000  # parameters; such a network sees fewer images, so that it takes minutes
+_LARGE_NETWORK_BATCHES: dict[Stage, int] = {"detector": 8, "landmarks": 0, "embedder": 16}
 _PRECISIONS: dict[Target, list[Precision]] = {
     "onnxruntime": ["fp32", "int8"],
     "tensorrt-typed": ["fp16", "int8"],
@@ -36,13 +38,16 @@ def calibrate(pack: Pack, photos: Sequence[Path], stages: Collection[Stage]) -> 
         if stage in stages:
             _calibrate_stage(pack, stage, photos)
             checks += _check_stage(pack, stage, list(_PRECISIONS))
-    pack.update(precision=DefaultPrecision(cpu=_fastest_on_cpu(pack, checks), cuda=_safest_on_cuda(checks)))
+    # Whether INT8 beats FP16 depends on the GPU, so CUDA keeps its default.
+    pack.update(precision=DefaultPrecision(cpu=_fastest_on_cpu(pack, checks)))
     return checks
 
 
 def _calibrate_stage(pack: Pack, stage: Stage, photos: Sequence[Path]) -> None:
     batches = samples.calibration_batches(pack, stage, photos) if photos and stage in INT8_STAGES else []
     draft = Draft.load(pack.graph(stage))
+    if sum(values.size for values in draft.weights.values()) > _LARGE_NETWORK:
+        batches = samples.spread(batches, _LARGE_NETWORK_BATCHES[stage])
     with progress(f"Finding the {stage}'s layers that overflow FP16"):
         hard_cases = samples.demo_batches(pack, stage)
         images = hard_cases[0]
@@ -51,7 +56,7 @@ def _calibrate_stage(pack: Pack, stage: Stage, photos: Sequence[Path]) -> None:
     if batches:
         calibration = replace(calibration, int8=choose_scales(draft, batches, stage))
         calibration = keep_from_int8(draft, calibration, reference, batches)
-    pack.set_calibration(stage, msgspec.json.encode(calibration) + b"\n", reference.encode())
+    pack.set_calibration(stage, msgspec.json.encode(calibration), reference.encode())
 
 
 def _check_stage(pack: Pack, stage: Stage, targets: Sequence[Target]) -> list[Check]:
@@ -81,8 +86,3 @@ def _fastest_on_cpu(pack: Pack, checks: list[Check]) -> Precision:
     timed = [check for check in checks if check.stage in INT8_STAGES and check.runtime == ONE_CORE]
     saved = sum((check.milliseconds or 0) * (1 if check.precision == "fp32" else -1) for check in timed)
     return "int8" if saved > 0 and all(check.passed for check in timed) else "fp32"
-
-
-def _safest_on_cuda(checks: list[Check]) -> Precision:
-    """Whether INT8 is faster depends on the GPU, which only `edgeface build` can tell."""
-    return "fp16" if all(check.passed for check in checks if check.precision == "fp16") else "fp32"
