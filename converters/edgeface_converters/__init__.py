@@ -3,6 +3,6 @@
 from edgeface.extras import require  # importing edgeface first switches ONNX Runtime's telemetry off
 from edgeface_converters.descriptions import Detector, Embedder, Landmarks
 
-require("torch", "convert")
+require("safetensors.torch", "convert")
 
 __all__ = ["Detector", "Embedder", "Landmarks"]

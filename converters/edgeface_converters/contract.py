@@ -7,7 +7,7 @@ import torch
 from onnx import ModelProto
 from torch import Tensor, nn
 
-from edgeface.geometry import ALIGNED_SIZE
+from edgeface.geometry import ALIGNED_SIZE, round_up
 from edgeface.pack import DetectorSpec, EmbedderSpec, LandmarksSpec, Stage
 
 Spec = DetectorSpec | LandmarksSpec | EmbedderSpec
@@ -80,6 +80,8 @@ class Model:
 
     @property
     def size(self) -> int:
+        if isinstance(self.spec, DetectorSpec):
+            return round_up(self.spec.size, self.spec.step)
         return ALIGNED_SIZE if isinstance(self.spec, EmbedderSpec) else self.spec.size
 
     def wrapped(self) -> nn.Module:

@@ -10,18 +10,19 @@ from torch import nn
 
 from edgeface import Pipeline
 from edgeface.backends.cpu.network import open_session
-from edgeface.checks import Check, CheckError
+from edgeface.checks import Check, CheckError, planar
 from edgeface.checks.agreement import FLOORS, agreements
 from edgeface.demo import PEOPLE, PHOTOS
 from edgeface.errors import OptionError, PackError
 from edgeface.evaluation import measure_matching
 from edgeface.files import find_photos, photos_by_person
+from edgeface.matching import Matching
 from edgeface.pack import INPUT, Pack, Stage
 from edgeface.progress import progress, stderr_console
 from edgeface_converters import calibration
 from edgeface_converters.calibration.samples import MOST_PHOTOS, reference_images, spread
 from edgeface_converters.descriptions import Description, Detector, Embedder, Landmarks, describe, is_file
-from edgeface_converters.fidelity import check_export, explain_failure, planar
+from edgeface_converters.fidelity import check_export, explain_failure
 from edgeface_converters.onnx_files import pick_model
 from edgeface_converters.sources import Source, open_source
 from edgeface_converters.writing import drafting, write_pack
@@ -72,7 +73,8 @@ def convert(
     if not descriptions and not photos and labelled is None:
         raise OptionError("There is nothing to convert. Give a model, or photos to calibrate on.")
     out, builtin = Path(out), Pack()
-    with drafting(out) as draft:
+    files = [Path(each.model) for each in descriptions.values() if is_file(each.model)]
+    with drafting(out, files) as draft:
         sources = [_open(stage, description) for stage, description in descriptions.items()]
         pack = write_pack(
             draft,
@@ -87,14 +89,14 @@ def convert(
 
         if "embedder" in descriptions and _embeds_like(pack, builtin):
             pack.update(embedder=replace(pack.manifest.embedder, space=builtin.manifest.embedder.space))
-        if labelled is not None or pack.manifest.embedder.space != builtin.manifest.embedder.space:
-            _measure_matching(pack, photos, labelled)
+        is_new = pack.manifest.embedder.space != builtin.manifest.embedder.space
+        if is_new or labelled is not None:
+            matching = _matching(pack, photos, labelled)
+            if is_new or matching.pairs:  # a guess must not replace the built-in embedder's measurement
+                pack.update(matching=matching)
         checks += calibration.calibrate(pack, photos, descriptions.keys() or (pack.stages if photos else ()))
-        try:
-            for check in checks:
-                check.require(pack)
-        except CheckError as error:
-            raise ConversionError(str(error).replace(str(draft), str(out)), checks) from None
+        if failed := next((check for check in checks if not check.passed), None):
+            raise ConversionError(failed.explain(pack).replace(str(draft), str(out)), checks)
     return Conversion(Pack(out), checks)
 
 
@@ -161,11 +163,9 @@ def _embeds_like(pack: Pack, other: Pack) -> bool:
     return bool(agreements("embedder", ours, theirs).min() >= FLOORS["embedder"]["fp32"])
 
 
-def _measure_matching(pack: Pack, photos: list[Path], labelled: PathLike | None) -> None:
-    labels, photos = None, spread(photos, MOST_PHOTOS)
-    if labelled is not None:
-        labels, photos = map(list, zip(*photos_by_person(labelled), strict=True))
+def _matching(pack: Pack, photos: list[Path], labelled: PathLike | None) -> Matching:
     with Pipeline(pack=pack.folder, device="cpu", precision="fp32") as pipeline:
-        pack.update(
-            matching=measure_matching(pipeline, photos or list(find_photos([PEOPLE, PHOTOS])), labels)
-        )
+        if labelled is None:
+            return measure_matching(pipeline, spread(photos, MOST_PHOTOS) or _photos([PEOPLE, PHOTOS]))
+        labels, files = zip(*photos_by_person(labelled), strict=True)
+        return measure_matching(pipeline, files, labels)

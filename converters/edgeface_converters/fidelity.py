@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from edgeface.arrays import Floats, Pixels
 from edgeface.backends.cpu.network import open_session
-from edgeface.checks import Check, CheckError, Reference
+from edgeface.checks import Check, CheckError, Reference, planar
 from edgeface.geometry import Letterbox, Size, draw_letterbox, letterbox
 from edgeface.pack import INPUT
 from edgeface_converters.sources import Source
@@ -31,6 +31,7 @@ def check_export(source: Source, images: Pixels) -> Check:
             "fp32",
             f"ONNX against {source.origin}",
             len(graph),
+            clock=None,
         )
     except Exception as error:  # ONNX Runtime's errors, which name the layer, share no base class
         raise CheckError(
@@ -56,10 +57,6 @@ def _trial(source: Source, images: Pixels) -> Pixels:
         return images
     picture = letterbox(images.shape[1], images.shape[2], min(source.fixed_size), 1).picture
     return np.stack([draw_letterbox(image, Letterbox(picture, Size(*source.fixed_size))) for image in images])
-
-
-def planar(images: Pixels) -> Floats:
-    return np.ascontiguousarray(images.transpose(0, 3, 1, 2), np.float32)
 
 
 def _first_difference(source: Source, images: Floats) -> str | None:

@@ -46,7 +46,7 @@ class OnnxNetwork(nn.Module):
             self.file = _read(path)
             graph = self.file.graph
             self.batch, *shape = edits.sides(graph.input[0])
-            self.channels_last = shape[-1] == 3
+            self.channels_last = shape[-1] in (1, 3)
             self.fixed_size = tuple(shape[:2] if self.channels_last else shape[1:])
             if (actual := _stage_of(graph)) != stage:
                 remedy = f"Give it as the {actual}." if actual else "Export a network of one of those kinds."
@@ -196,7 +196,8 @@ def _stage_of(graph: GraphProto) -> Stage | None:
         return "detector"
     if np.prod(edits.sides(graph.output[0])[1:]) == 10:
         return "landmarks"
-    return "embedder" if sorted(shape) in ([3, ALIGNED_SIZE, ALIGNED_SIZE], [0, 0, 3]) else None
+    takes_any_size = sorted(shape) == [0, 0, 3] and len(graph.output) == 1
+    return "embedder" if takes_any_size or sorted(shape) == [3, ALIGNED_SIZE, ALIGNED_SIZE] else None
 
 
 def _scales_pixels(graph: GraphProto) -> bool:

@@ -101,7 +101,8 @@ def _spec(description: Description, network: nn.Module, pixels: Input, imported:
 
     if isinstance(description, Detector):
         fields = {name: options[name] for name in options.keys() & set(DetectorSpec.__struct_fields__)}
-        found = shape(4 * step if (step := DetectorSpec(**fields).step) <= 64 else step)
+        sizes = DetectorSpec(**fields)
+        found = shape(sizes.step if sizes.step == sizes.size else 2 * sizes.step)
         if len(found) != 3 or found[0] != 2 or found[2] not in (5, 15):
             raise ValueError(f"it gives {found} for two images, not [2, anchors, 5 or 15]")
         return DetectorSpec(**fields, points=found[2] == 15)

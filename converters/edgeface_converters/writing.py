@@ -1,10 +1,11 @@
 """Writes a pack's folder."""
 
 import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,11 @@ from edgeface.pack import (
     encode_manifest,
 )
 from edgeface_converters.contract import Graph
+
+_PACK_FILES = [
+    *(f"{stage}.{kind}" for stage in OUTPUTS for kind in ("onnx", CALIBRATION, REFERENCE)),
+    MANIFEST,
+]
 
 
 def write_pack(folder: Path, graphs: Iterable[Graph], *, name: str, terms: str, matching: Matching) -> Pack:
@@ -51,36 +57,34 @@ def write_pack(folder: Path, graphs: Iterable[Graph], *, name: str, terms: str, 
 
 
 @contextmanager
-def drafting(out: Path) -> Iterator[Path]:
-    """An empty folder that takes the place of `out` only if the work succeeds."""
-    out = out.resolve()
+def drafting(out: Path, sources: Iterable[Path]) -> Iterator[Path]:
+    """An empty folder, whose pack replaces the one in `out` only if the work succeeds. Other files stay.
+
+    It lies inside `out`, which may be a mounted volume or the working directory, and so cannot be renamed.
+    """
+    is_new = not os.path.lexists(out)
     try:
-        _refuse_other_files(out)
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
-            draft = Path(scratch, "new")
-            draft.mkdir()
-            yield draft
-            _refuse_other_files(out)
-            old = out.rename(Path(scratch, "old")) if out.exists() else None
-            try:
-                draft.rename(out)
-            finally:
-                if old and not out.exists():
-                    old.rename(out)
+        _refuse_to_overwrite(out, sources)
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=out) as draft:
+            yield Path(draft)
+            for name in _PACK_FILES:
+                if Path(draft, name).exists():
+                    Path(draft, name).replace(out / name)
+                else:
+                    (out / name).unlink(missing_ok=True)
     except OSError as error:
-        raise PackError(
-            f"Cannot write {out}: {error.strerror}. Choose another folder for the pack."
-        ) from None
+        raise PackError(f"Cannot write {out}: {error.strerror}. Choose another folder.") from None
+    finally:
+        if is_new:
+            with suppress(OSError):
+                out.rmdir()  # only if it is still empty
 
 
-def _refuse_other_files(out: Path) -> None:
-    """Only an earlier pack is replaced, and never with the checkpoints or the gallery that lie beside it."""
-    if out == BUILTIN.resolve():
+def _refuse_to_overwrite(out: Path, sources: Iterable[Path]) -> None:
+    if out.resolve() == BUILTIN.resolve():
         raise PackError("The built-in pack is part of edgeface. Choose another folder for yours.")
-    names = {file.name for file in out.iterdir()} if out.exists() else set()
-    own = {MANIFEST, *(f"{stage}.{kind}" for stage in OUTPUTS for kind in ("onnx", CALIBRATION, REFERENCE))}
-    if others := names - own if MANIFEST in names else names:
-        raise PackError(
-            f"{out} holds files that are not a pack's, such as {min(others)}. Choose a new folder."
-        )
+    kept = {source.resolve() for source in sources}
+    for file in (out / name for name in _PACK_FILES):
+        if file.exists() and (file.resolve() in kept or not (out / MANIFEST).exists()):
+            raise PackError(f"The pack would overwrite your own {file}. Choose another folder.")

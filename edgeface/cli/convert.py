@@ -59,6 +59,7 @@ def make_pack(as_json: bool, **arguments: Any) -> None:
     from edgeface_converters.conversion import ConversionError, convert
 
     from edgeface.checks import print_checks
+    from edgeface.evaluation.calibration import MIN_PEOPLE
 
     try:
         conversion = convert(**arguments)
@@ -67,5 +68,10 @@ def make_pack(as_json: bool, **arguments: Any) -> None:
         raise
     print_checks(conversion.checks, as_json)
     folder, matching = conversion.pack.folder, conversion.pack.manifest.matching
-    note(f"Wrote {folder}: threshold {matching.threshold:.3f}, quality floor {matching.quality_floor:.3g}.")
-    note(f"Use it with --pack {folder}. On the device, run `edgeface build {folder}`.")
+    basis = (
+        f"measured on {matching.pairs:,} pairs"
+        if matching.pairs
+        else f"a cautious guess; --labelled with photos of {MIN_PEOPLE} or more people measures it"
+    )
+    note(f"The threshold is {matching.threshold:.3f}, {basis}.")
+    note(f"Wrote {folder}. Use it with --pack, and run `edgeface build` on it on the device.")

@@ -1,7 +1,9 @@
 import shutil
 
 import cv2
+import numpy as np
 import pytest
+import torch
 from edgeface_converters import Detector, Embedder, Landmarks
 from edgeface_converters.conversion import ConversionError
 from torch import nn
@@ -9,7 +11,7 @@ from torch import nn
 import edgeface
 from edgeface import OptionError, PackError
 from edgeface.pack import Pack
-from tests.converters.models import Step, open_model, tiny_embedder
+from tests.converters.models import Step, export, open_model, tiny_embedder
 from tests.helpers import BIDEN, OBAMA, OBAMA_SPEAKING, json_lines, run_edgeface
 
 TOLD = {"channels": "rgb", "mean": 127.5, "std": 127.5}
@@ -79,28 +81,54 @@ def test_a_space_follows_the_weights_and_the_input_only():
 
 
 def test_a_layer_that_exports_wrongly_is_named_and_the_old_pack_stays(tmp_path):
-    out = shutil.copytree(Pack().folder, tmp_path / "pack", ignore=shutil.ignore_patterns("*.md"))
+    out = shutil.copytree(Pack().folder, tmp_path / "pack")
+    (out / "people.db").write_text("mine")
+    before = set(out.iterdir())
     module = tiny_embedder()
     module[2] = Step(lambda x: x.relu() if len(x) == 1 else x.tanh())  # tracing keeps one branch
     with pytest.raises(ConversionError, match=r"from the layer 2 \(Step\) on") as refusal:
         edgeface.convert(embedder=Embedder(module, **TOLD), out=out)
     assert [check.passed for check in refusal.value.checks] == [False]
     assert Pack(out).manifest == Pack().manifest
-    assert list(tmp_path.iterdir()) == [out]
+    assert set(out.iterdir()) == before
 
     edgeface.convert(embedder=Embedder(tiny_embedder(), **TOLD), out=out)
     assert Pack(out).manifest.embedder.dimensions == 32
+    assert (out / "people.db").read_text() == "mine"
 
 
-@pytest.mark.parametrize(
-    "names", [["embedder.onnx"], ["pack.json", "people.db"], ["pack.json", "embedder.pth"]]
-)
-def test_a_folder_with_other_files_is_never_replaced(tmp_path, names):
-    for name in names:
-        (tmp_path / name).write_text("mine")
-    with pytest.raises(PackError, match=f"such as {names[-1]}"):
+def test_a_users_own_files_are_never_overwritten(tmp_path):
+    mine = export(tiny_embedder(), tmp_path / "embedder.onnx").read_bytes()
+    with pytest.raises(PackError, match="overwrite your own"):
         edgeface.convert(embedder=Embedder(tiny_embedder(), **TOLD), out=tmp_path)
-    assert [(tmp_path / name).read_text() for name in names] == ["mine"] * len(names)
+    shutil.copy(Pack().folder / "pack.json", tmp_path)
+    with pytest.raises(PackError, match="overwrite your own"):
+        edgeface.convert(embedder=tmp_path / "embedder.onnx", out=tmp_path)
+    assert (tmp_path / "embedder.onnx").read_bytes() == mine
+
+
+def test_own_detector_and_landmark_modules_go_into_the_working_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+    box = torch.tensor([20.0, 20, 100, 100, 0.9])
+    rows = Step(lambda x: x.reshape(-1, 1, 5) * 0.01 + box)
+    detector = Detector(nn.Sequential(nn.Conv2d(3, 5, 128), rows), size=128, step=128, **TOLD)
+    points = nn.Sequential(nn.Flatten(), nn.Linear(16 * 16, 10))
+    landmarks = Landmarks(points, "grey", 127.5, 127.5, size=16, order="xxyy", span=(-1, 1))
+    pack = edgeface.convert(detector=detector, landmarks=landmarks, out=".").pack
+    assert pack.manifest.embedder == Pack().manifest.embedder
+    with edgeface.Pipeline(pack=".", device="cpu") as pipeline:
+        (face,) = pipeline(np.zeros((128, 128, 3), np.uint8))
+    assert face.box == pytest.approx((20, 20, 100, 100), abs=0.1)
+
+
+def test_labelled_photos_give_a_measured_threshold(shared, tmp_path):
+    for person in sorted((shared / "data/lfw/images").iterdir())[:200]:
+        (tmp_path / person.name).mkdir()
+        shutil.copy(min(person.iterdir()), tmp_path / person.name)
+    embedder = Embedder(tiny_embedder(), **TOLD)
+    pack = edgeface.convert(embedder=embedder, labelled=tmp_path, out=tmp_path / "pack").pack
+    assert pack.manifest.matching.pairs > 5000
 
 
 @pytest.mark.parametrize(
