@@ -90,9 +90,7 @@ def main():
             time.sleep(arguments.seconds)
             seconds, count, embeddings = totals() - start
         print(pipeline.runtime if arguments.no_networks is None else "no networks")
-        print(
-            f"{arguments.streams} streams: {count / seconds:,.0f} frames/s, {seconds / count * 1e6:,.0f} µs each"
-        )
+        print(f"{len(frames)} streams: {count / seconds:,.0f} frames/s, {seconds / count * 1e6:,.0f} µs")
         print(f"{embeddings / count:.1f} embeddings a frame")
         start, count = time.perf_counter(), 0
         while time.perf_counter() - start < arguments.seconds / 4:

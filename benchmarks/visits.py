@@ -18,7 +18,7 @@ from tests.video import scenes
 
 
 def cast(pipeline, folder, seed):
-    """Endless (name, cut-out) pairs. Two in three are enrolled."""
+    """(name, cut-out) pairs. Two in three are enrolled."""
     people = [
         photos for person in sorted(folder.iterdir()) if len(photos := sorted(person.glob("*.jpg"))) > 1
     ]

@@ -55,9 +55,7 @@ def watch(
         list[str] | None,
         typer.Option(help=f"With --enroll, a check to waive: {', '.join(get_args(Check))}."),
     ] = None,
-    false_match_rate: Annotated[
-        float, typer.Option(help="The share of strangers that may be given a name.")
-    ] = DEFAULT_FALSE_MATCH_RATE,
+    false_match_rate: options.FalseMatchRateOption = DEFAULT_FALSE_MATCH_RATE,
     gallery: options.GalleryOption = options.DEFAULT_GALLERY,
     min_score: options.MinScoreOption = None,
     detect_size: options.DetectSizeOption = None,

@@ -76,6 +76,7 @@ class Capture:
 
     def _check(self) -> None:
         label = self._source.label
+        check_encodable(self._file() if self._kind == "file" else self._source.text)
         if self._kind in ("csi", "gstreamer") and not gstreamer.available():
             raise OptionError(f"Cannot open {label}: {gstreamer.MISSING}")
         if self._format not in gstreamer.FORMATS:
@@ -110,6 +111,10 @@ class Capture:
             and self._video.get(cv2.CAP_PROP_ORIENTATION_META) != 0
         )
 
+    def _file(self) -> str:
+        """An absolute path cannot be mistaken for one of FFmpeg's protocols."""
+        return str(Path(self._source.text).absolute())
+
     def _open_usb(self) -> bool:
         text = self._source.text
         opened = self._video.open(int(text)) if text.isdigit() else self._video.open(text, cv2.CAP_V4L2)
@@ -124,14 +129,22 @@ class Capture:
         return self._video.open(pipeline, cv2.CAP_GSTREAMER, _timeouts() if _RECENT else [])
 
     def _open_ffmpeg(self) -> bool:
-        if self._kind == "file":  # an absolute path cannot be mistaken for one of FFmpeg's protocols
-            opened = self._video.open(str(Path(self._source.text).absolute()), cv2.CAP_FFMPEG)
+        if self._kind == "file":
+            opened = self._video.open(self._file(), cv2.CAP_FFMPEG)
         else:  # each further decoding thread would hold back a frame
             scheme, _, rest = self._source.text.partition(":")
             settings = _timeouts() + ([cv2.CAP_PROP_N_THREADS, 1] if _RECENT else [])
             opened = self._video.open(f"{scheme.lower()}:{rest}", cv2.CAP_FFMPEG, settings)
         self._video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         return opened
+
+
+def check_encodable(address: str) -> None:
+    """OpenCV crashes on text that is not valid Unicode."""
+    try:
+        address.encode()
+    except UnicodeEncodeError:
+        raise OptionError(f"OpenCV cannot open {redact(address)!a}, which is not UTF-8. Rename it.") from None
 
 
 def _timeouts() -> list[int]:

@@ -45,7 +45,9 @@ class Identity:
                 self.clear, self._views = True, []
             self._seen += 1
         elif self.clear:
-            return self._decide() if self.name else None  # the person may have been removed
+            if self.name:  # the person may have been removed
+                self._decide()
+            return
         self._latest = face.embedding
         better = len(self._views) < BEST_VIEWS or _merit(face) > _merit(self._views[-1])
         if better:
@@ -56,7 +58,6 @@ class Identity:
             self.similarity = face.similarity
         elif better or face.name != self.name:
             self._decide()
-        return None
 
     def _decide(self) -> None:
         judge = self._chain.judge

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, quote, urlsplit
 
 import cv2
+import numpy as np
 
 from edgeface.drawing import annotate
 from edgeface.errors import OptionError
@@ -133,7 +134,8 @@ class Preview(Output):
 
     def _picture(self, source: str) -> bytes | None:
         with self._drawing:
-            if not (result := self._latest.get(source)):
+            result = self._latest.get(source)
+            if not result or not isinstance(result.frame.pixels, np.ndarray):  # CUDA arrays stay on the GPU
                 return None
             if self._pictures.get(source, (-1,))[0] != result.number:
                 picture = annotate(result.image, result.faces)

@@ -13,6 +13,7 @@ from edgeface.arrays import Pixels
 from edgeface.drawing import annotate
 from edgeface.errors import OptionError
 from edgeface.geometry import Letterbox, Size, draw_letterbox
+from edgeface.video.capture import check_encodable
 from edgeface.video.events import FrameResult
 from edgeface.video.feed import Feed
 from edgeface.video.outputs import Output
@@ -31,6 +32,7 @@ class Recording(Output):
         self._path = Path(path)
         if self._path.suffix.lower() not in CODECS:
             raise OptionError(f"Cannot record to {path}. End its name in one of: {', '.join(CODECS)}.")
+        check_encodable(str(self._path.absolute()))
         self._files: dict[str, _File] = {}
 
     def open(self, watch: "Watch") -> None:

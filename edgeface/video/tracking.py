@@ -7,7 +7,7 @@ close together, a sudden change) the face is embedded, and its likeness to each 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from math import hypot
-from typing import Any
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,15 @@ GAP_SECONDS = 0.5
 DOUBT_SECONDS, DOUBTS = 0.5, 3  # of clear views unlike a track, before they count as someone else
 HITS_TO_ARRIVE = 3
 POOR_SECONDS_TO_ARRIVE = 1.0  # false detections are poor, and brief
+
+
+class Offer(NamedTuple):
+    merit: float
+    sighting: Sighting
+    face: Face
+    track: Track
+    agrees: bool
+    """Whether the face is like enough to be the track's person."""
 
 
 class Tracker:
@@ -157,12 +166,10 @@ class Tracker:
         """Give each embedded sighting the free track that it is most like, or a new one."""
         free = self._unseen()
         taken = set()
-        offers = sorted(self._offers(sightings, free), key=lambda offer: -offer[0]) if free else []
-        for _, sighting, track, agrees in offers:
+        offers = sorted(self._offers(sightings, free), key=lambda offer: -offer.merit) if free else []
+        for _, sighting, face, track, agrees in offers:
             if sighting.track or track in taken:
                 continue
-            face = sighting.face
-            assert face
             if agrees:
                 track.doubts = 0
                 track.identity.add(face)
@@ -188,38 +195,29 @@ class Tracker:
                 sighting.track.on_trial = anyone_missing and not self._is_plain(sighting.face)
                 self._tracks.append(sighting.track)
 
-    def _offers(
-        self, sightings: list[Sighting], free: list[Track]
-    ) -> Iterator[tuple[float, Sighting, Track, bool]]:
-        """Each pairing that is possible, with its merit and whether the face is like the track's."""
-        embeddings: Any = np.array([sighting.face.embedding for sighting in sightings if sighting.face])
-        views = np.array([track.identity.references for track in free])
-        table = (views @ embeddings.T).max(1).T / self._threshold
-        for sighting, likenesses in zip(sightings, table.tolist(), strict=True):
-            face = sighting.face
-            assert face
-            for track, likeness in zip(free, likenesses, strict=True):
-                name, distance = track.identity.name, sighting.near.get(track)
-                if name and face.name:
-                    if name != face.name and likeness < IF_RENAMED:
-                        continue
-                    likeness = max(likeness, ANYWHERE)
-                if distance is None:
-                    if likeness >= ANYWHERE:
-                        yield likeness + 2 * track.announced - REACH, sighting, track, True
+    def _offers(self, sightings: list[Sighting], free: list[Track]) -> Iterator[Offer]:
+        """Each pairing that position, likeness or a name suggests."""
+        faces = [sighting.face for sighting in sightings if sighting.face]
+        references = np.array([track.identity.references for track in free])
+        likenesses = (references @ np.array([face.embedding for face in faces]).T).max(1).T / self._threshold
+        columns = {track: column for column, track in enumerate(free)}
+        by_name = {track.identity.name: column for track, column in columns.items() if track.identity.name}
+        for sighting, face, row in zip(sightings, faces, likenesses, strict=True):
+            if face.name in by_name:
+                row[by_name[face.name]] = max(row[by_name[face.name]], ANYWHERE)
+            near = [columns[track] for track in sighting.near if track in columns]
+            for column in {*near, *np.flatnonzero(row >= ANYWHERE).tolist()}:
+                track, likeness = free[column], float(row[column])
+                name = track.identity.name
+                if name and face.name and name != face.name and likeness < IF_RENAMED:
                     continue
                 if sighting.unbroken is track and not track.doubts:
                     agrees = likeness >= IF_UNBROKEN or face.status == "poor"
                 else:
                     agrees = likeness >= IF_NEARBY
-                agrees = agrees or not track.identity.clear
-                # A visit in progress beats a newer track of the same face.
-                yield (
-                    likeness + 2 * (track.announced and likeness >= ANYWHERE) - distance,
-                    sighting,
-                    track,
-                    agrees,
-                )
+                resumes = track.announced and likeness >= ANYWHERE  # which beats a newer track of that face
+                merit = likeness + 2 * resumes - sighting.near.get(track, REACH)
+                yield Offer(merit, sighting, face, track, agrees or not track.identity.clear)
 
     def _is_plain(self, face: Face) -> bool:
         """Whether a view is so good that its word can be taken at once."""
@@ -265,7 +263,7 @@ class Tracker:
             track.number, box, row[4], identity.name, identity.similarity, identity.status, sighting.face
         )
 
-    def _tell(self, kind: Any, track: Track) -> None:
+    def _tell(self, kind: Literal["arrived", "identified", "left"], track: Track) -> None:
         identity, (x1, y1, x2, y2, _) = track.identity, track.row
         self._emit(
             Event(

@@ -3,6 +3,7 @@ import http.server
 import random
 import struct
 import threading
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -19,6 +20,16 @@ QUARTER_TURN = struct.pack(">9i", 0, 1 << 16, 0, -(1 << 16), 0, 0, 0, 0, 1 << 30
 
 def names(watch):
     return [event.name for event in watch if event.kind == "identified"]
+
+
+@contextmanager
+def serving(handler):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
 
 
 def save(path, frames):
@@ -109,13 +120,30 @@ def test_a_file_serves_every_frame_with_its_time(pipeline, clip, tmp_path, monke
 
 def test_a_file_on_a_web_server_ends(pipeline, picture, tmp_path):
     save(tmp_path / "clip.mp4", [picture] * 12)
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        try:
-            assert len(list(pipeline.watch(f"http://127.0.0.1:{server.server_port}/clip.mp4").frames())) == 12
-        finally:
-            server.shutdown()
+    with serving(functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)) as url:
+        assert len(list(pipeline.watch(f"{url}clip.mp4").frames())) == 12
+
+
+def test_an_mjpeg_camera_is_live(pipeline, picture):
+    part = (
+        b"--edge\r\nContent-Type: image/jpeg\r\n\r\n" + cv2.imencode(".jpg", picture)[1].tobytes() + b"\r\n"
+    )
+
+    class Camera(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(
+                b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace;boundary=edge\r\n\r\n"
+            )
+            self.wfile.write(part * 20)  # and hangs up, which is not the end
+
+    with serving(Camera) as url:
+        assert any(result.number > 30 and result.faces for result in pipeline.watch(url).frames())
+
+
+def test_a_name_that_is_not_utf8_is_refused(pipeline, tmp_path):
+    (tmp_path / "\udce9.mp4").touch()
+    with pytest.raises(edgeface.OptionError, match="not UTF-8"):
+        pipeline.watch(tmp_path / "\udce9.mp4")
 
 
 def test_an_unreadable_file_is_raised_after_the_others_are_done(pipeline, clip, tmp_path):

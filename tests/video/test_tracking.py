@@ -1,10 +1,16 @@
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import replace
+from itertools import count
+from math import inf
 
 import numpy as np
 import pytest
 
+from edgeface.frames import Frame
 from edgeface.video import Source
-from tests.helpers import OBAMA
+from edgeface.video.feed import Shot
+from edgeface.video.tracking import Tracker
+from tests.helpers import HOPPER, OBAMA, STRANGER
 from tests.video import scenes
 from tests.video.scenes import Actor, Scene, play
 
@@ -78,3 +84,25 @@ def test_a_real_signer_makes_one_visit(pipeline, shared, name):
     assert kinds(watch) == [("arrived", None), ("left", None)]
     (stats,) = watch.stats()
     assert stats.embeddings <= stats.faces / 5
+
+
+@pytest.mark.parametrize("embed_all", [False, True])
+def test_any_detections_give_whole_visits(pipeline, embed_all):
+    """Faces jump about, vanish and change, and every visit still opens once and closes once."""
+    chance, events = np.random.default_rng(0), []
+    tracker = Tracker("door", pipeline.chain, count(1), events.append, 1.0, embed_all)
+    people = [face for photo in (OBAMA, HOPPER, STRANGER) for face in pipeline(photo)]
+    people += [replace(face, status="poor", name=None, quality=1.0) for face in people]
+    frame = Frame.of(np.zeros((300, 300), np.uint8))
+    for number in range(1500):
+        corners = chance.integers(0, 3, (chance.integers(0, 5), 2)) * 25 + chance.random(2)
+        rows = np.c_[corners, corners + 60, chance.uniform(0.5, 1, len(corners))].astype(np.float32)
+        shot = Shot(frame, number, number / 10, number / 10)
+        faces = tracker.update(shot, [people[chance.integers(6)] for _ in tracker.choose(shot, rows)])
+        assert len({face.track for face in faces}) == len(faces)
+        assert all(f.name == f.face.name for f in faces if f.name and f.face and f.face.name)
+    tracker.expire(inf, stalled=True)
+    visits = defaultdict(str)
+    for event in events:
+        visits[event.track] += event.kind[0]
+    assert set(visits.values()) == {"al", "ail"}

@@ -1,0 +1,29 @@
+import cv2
+import numpy as np
+import pytest
+
+from edgeface import read_image
+from edgeface.backends.cuda.memory import is_pinned
+from tests.helpers import OBAMA_SPEAKING
+
+
+@pytest.fixture
+def picture():
+    return cv2.resize(read_image(OBAMA_SPEAKING), (96, 128), interpolation=cv2.INTER_AREA)
+
+
+def test_files_and_arrays_are_put_in_pinned_buffers(cuda, picture, tmp_path):
+    writer = cv2.VideoWriter(str(tmp_path / "clip.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (96, 128))
+    for _ in range(2):
+        writer.write(picture)
+    writer.release()
+    results = list(cuda.watch(tmp_path / "clip.avi", [picture]).frames())
+    assert [is_pinned(result.frame.pixels) for result in results] == [True] * 3
+    assert [face.name for result in results for face in result.faces] == ["Barack Obama"] * 3
+
+
+def test_many_sources_of_pinned_and_cuda_frames(cuda, picture, to_device):
+    buffer = cuda.frame_buffer(*picture.shape)
+    np.copyto(buffer, picture)
+    events = cuda.watch([[buffer], [to_device(picture)]] * 4)
+    assert [event.name for event in events if event.kind == "left"] == ["Barack Obama"] * 8
