@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edgeface.backends import uses_cuda
-from edgeface.backends.cpu.network import Network
 from edgeface.backends.cuda import import_bindings
 from edgeface.backends.cuda.shapes import Shapes
 from edgeface.checks import Check, CheckError
 from edgeface.errors import EdgefaceError
+from edgeface.extras import require
 from edgeface.files import write_atomically
 from edgeface.options import Device, Precision, PrecisionChoice, check_choice, check_range
 from edgeface.pack import MAX_DETECT_SIZE, Pack, Stage
 from edgeface.precision import Lowering
 
 if TYPE_CHECKING:
+    from edgeface.backends.cpu.network import Network
     from edgeface.backends.cuda.engines import Engine
 
 
@@ -37,7 +38,7 @@ def build(
     for stage in pack.stages:
         with ExitStack() as owner:  # one stage at a time, to suit a small board
             try:
-                built = _engine(pack, stage, chosen, size, owner) if on_gpu else Network(pack, stage, chosen)
+                built = _engine(pack, stage, chosen, size, owner) if on_gpu else _network(pack, stage, chosen)
             except CheckError as error:
                 assert error.check
                 yield error.check
@@ -53,6 +54,13 @@ def build(
                 )
             _export(Lowering(pack, stage, chosen, "tensorrt-typed"), plan, export)
         yield check
+
+
+def _network(pack: Pack, stage: Stage, precision: Precision) -> "Network":
+    require("onnxruntime", "cpu")
+    from edgeface.backends.cpu.network import Network
+
+    return Network(pack, stage, precision)
 
 
 def _engine(pack: Pack, stage: Stage, precision: Precision, detect_size: int, owner: ExitStack) -> "Engine":

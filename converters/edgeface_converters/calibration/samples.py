@@ -14,7 +14,7 @@ from edgeface.checks import REFERENCE_SIDE
 from edgeface.demo import PEOPLE, PHOTOS
 from edgeface.errors import ImageError, PackError
 from edgeface.files import find_photos
-from edgeface.images import read_image
+from edgeface.images import read_image, to_frame
 from edgeface.pack import Pack, Stage
 from edgeface.progress import track
 
@@ -35,9 +35,14 @@ def calibration_batches(pack: Pack, stage: Stage, photos: Sequence[Path]) -> lis
     if stage == "detector":
         return [_canvas(pack, image)[None] for image in _readable(spread(photos, MOST_CANVASES))]
     chosen, crops = spread(photos, MOST_PHOTOS), []
+    share = 2 * MOST_FACES // len(chosen)  # a crowd must not outweigh the other photos
+
+    def some(_: int, rows: Floats) -> Floats:
+        return rows[spread(range(len(rows)), share)]
+
     with Pipeline(pack=pack.folder, device="cpu", precision="fp32") as pipeline:
         for image in _readable(chosen, "Finding faces to calibrate on"):
-            for face in spread(pipeline(image), MOST_FACES):
+            for face in pipeline.chain.recognise([to_frame(image)], some)[0]:
                 crops.append(_crop(pack, stage, image, np.array(face.box), face.landmarks))
     if not crops:
         raise PackError(
