@@ -15,8 +15,10 @@ import edgeface
 from edgeface.clustering import train_mediator
 from edgeface.clustering.examining import Examiner
 from edgeface.clustering.graph import Graph
+from edgeface.clustering.labels import find_doubts
 from edgeface.clustering.propagation import components
 from edgeface.clustering.scoring import bcubed
+from edgeface.clustering.workfile import Collection
 from edgeface.files import photos_by_person
 from edgeface.pack import Pack
 
@@ -38,6 +40,21 @@ def central_faces(images, packs, cache):
         embeddings = zip(*(face.embeddings for face in faces.values()), strict=True)
         np.savez(file, list(faces), [face.quality for face in faces.values()], *embeddings)
     return np.array(names), *np.load(file).values()
+
+
+def report_misfiling(embeddings, quality, names, share):
+    random, count = np.random.default_rng(0), len(names)
+    filed = np.where(random.random(count) < share, random.choice(names, count), names)
+    photos = list(range(count))
+    faces = Collection(photos, photos, None, None, quality, [embeddings])
+    matching = Pack().manifest.matching
+    main = {row: row for row in photos if quality[row] >= matching.quality_floor}
+    groups = edgeface.cluster(embeddings, quality=quality)
+    flagged = np.isin(photos, [doubt.face for doubt in find_doubts(faces, main, groups, filed, matching)])
+    moved = filed != names
+    print(
+        f"{moved.sum()} photos misfiled: flagged {flagged[moved].sum()}, and {flagged[~moved].sum()} others"
+    )
 
 
 def main():
@@ -75,6 +92,8 @@ def main():
         known = taught[rows]
         mediator = train_mediator(base[known], [member[known] for member in committee], names[rows][known])
         report("mediator", committee=committee, mediator=mediator)
+    for share in 0, 0.05:
+        report_misfiling(base, quality, names[rows], share)
     edges = Graph.of(base).edges()
     for threshold in np.arange(0.38, 0.53, 0.02):
         plain = components(len(base), *edges.where(edges.similarity >= threshold)[:2])

@@ -16,7 +16,7 @@ from edgeface.clustering.scoring import bcubed
 
 DIMENSIONS = 256
 FACES_EACH = 78  # the mean in CDP's set of 200,000
-BLOCK = 2000
+BLOCK = 1000
 
 
 def collection(count):

@@ -105,7 +105,7 @@ def cluster(
 
     note(f"Found {len(labels):,} faces: {(labels >= 0).sum():,} in {groups:,} groups, the rest in none.")
     if labelled:
-        failures += _report_doubts(faces, numbers, names, packs[0], threshold, as_json)
+        failures += _report_doubts(faces, numbers, names, packs[0], as_json)
     else:
         report = Report(as_json, group=6, quality=7, box=19, file=0)
         for row in range(len(numbers)):
@@ -149,21 +149,13 @@ def _train(faces: "Collection", names: dict[Path, str], pack: "Pack", spaces: li
 
 
 def _report_doubts(
-    faces: "Collection",
-    numbers: "Ints",
-    names: dict[Path, str],
-    pack: "Pack",
-    threshold: float | None,
-    as_json: bool,
+    faces: "Collection", numbers: "Ints", names: dict[Path, str], pack: "Pack", as_json: bool
 ) -> int:
-    from edgeface.clustering import default_threshold
     from edgeface.clustering.labels import find_doubts, main_faces
 
     matching = pack.manifest.matching
     main = main_faces(faces, faces.clear(matching))
-    doubts = sorted(
-        find_doubts(faces, main, numbers, names, threshold or default_threshold(matching, len(main)))
-    )
+    doubts = sorted(find_doubts(faces, main, numbers, names, matching))
     report = Report(as_json, filed_under=20, looks_like=20, similarity=10, file=0)
     for row, similarity, looks_like in doubts:
         verdict = {"filed_under": names[faces.photos[row]], "looks_like": looks_like}

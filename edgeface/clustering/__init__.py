@@ -69,7 +69,7 @@ def cluster(
         if rows is not None:
             rows = np.append(np.where(clear, np.cumsum(clear) - 1, -1), -1)[rows[clear]]
     if len(vectors):
-        threshold = threshold or default_threshold(manifest.matching, len(vectors))
+        threshold = threshold or _default_threshold(manifest.matching, len(vectors))
         base = Graph.of(vectors, rows)
         edges = _accepted(base, [Graph.of(member) for member in members], threshold, votes, mediator)
         labels[clear] = _by_size(propagate(base, edges, threshold, max_size))
@@ -84,7 +84,7 @@ def train_mediator(embeddings: ArrayLike, committee: Sequence[ArrayLike], people
     return fit(Graph.of(vectors), members, numbers)
 
 
-def default_threshold(matching: Matching, faces: int) -> float:
+def _default_threshold(matching: Matching, faces: int) -> float:
     """More faces make more pairs of strangers, so the threshold rises with their number."""
     return matching.threshold_at(_FALSE_LINKS / max(faces, _LEAST_FACES))
 

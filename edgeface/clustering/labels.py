@@ -10,6 +10,8 @@ import numpy as np
 from edgeface.arrays import Floats, Ints
 from edgeface.clustering.workfile import Collection
 from edgeface.gallery.centres import SOMEONE_ELSE
+from edgeface.gallery.decision import Judge
+from edgeface.matching import Matching
 
 
 class Doubt(NamedTuple):
@@ -28,7 +30,7 @@ def main_faces(collection: Collection, clear: np.ndarray) -> dict[Path, int]:
 
 
 def find_doubts(
-    collection: Collection, main: dict[Path, int], groups: Ints, names: Mapping[Path, str], threshold: float
+    collection: Collection, main: dict[Path, int], groups: Ints, names: Mapping[Path, str], matching: Matching
 ) -> Iterator[Doubt]:
     """A photo is in doubt if no face in it is like its person, or if it is more like somebody else."""
     embeddings = collection.embeddings[0]
@@ -38,11 +40,11 @@ def find_doubts(
     filed: defaultdict[str, list[int]] = defaultdict(list)
     for photo, row in main.items():
         filed[names[photo]].append(row)
-    claims = Counter((groups[row], name) for name, rows in filed.items() for row in rows if groups[row] >= 0)
-    owners = {group: name for (group, name), _ in reversed(claims.most_common())}
+    threshold = Judge(matching).threshold_among(len(main))  # as strict as naming somebody
+    looks_like = dict(_taken(embeddings, filed, groups, threshold))
 
-    for name, rows in filed.items():
-        unclaimed = [row for row in rows if owners.get(groups[row], name) == name]
+    for rows in filed.values():
+        unclaimed = [row for row in rows if row not in looks_like]
         dominant = Counter(groups[row] for row in unclaimed if groups[row] >= 0).most_common(1)
         typical = {row for row in unclaimed if groups[row] == dominant[0][0]} if dominant else set()
         typical = typical if len(typical) > 1 else set(unclaimed)
@@ -52,11 +54,26 @@ def find_doubts(
             if len(typical) > (row in typical):
                 others = total - embeddings[row] * (row in typical)
                 similarity = _best_cosine(embeddings[in_photo[collection.photos[row]]], others)
-            owner = owners.get(groups[row], name)
-            if owner != name and (similarity is None or similarity < threshold):
-                yield Doubt(row, similarity, owner)
+            if row in looks_like and (similarity is None or similarity < threshold):
+                yield Doubt(row, similarity, looks_like[row])
             elif similarity is not None and similarity <= SOMEONE_ELSE:
                 yield Doubt(row, similarity, None)
+
+
+def _taken(
+    embeddings: Floats, filed: Mapping[str, list[int]], groups: Ints, threshold: float
+) -> Iterator[tuple[int, str]]:
+    """The faces that match somebody else who has more photos in their group, each with that name."""
+    claims: defaultdict[int, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for name, rows in filed.items():
+        for row in rows:
+            if groups[row] >= 0:
+                claims[groups[row]][name].append(row)
+    for by_name in claims.values():
+        owner, own = max(by_name.items(), key=lambda claim: len(claim[1]))
+        centre = embeddings[own].sum(0)
+        others = (row for name, rows in by_name.items() if name != owner for row in rows)
+        yield from ((row, owner) for row in others if _best_cosine(embeddings[[row]], centre) >= threshold)
 
 
 def _best_cosine(embeddings: Floats, direction: Floats) -> float:

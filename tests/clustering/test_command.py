@@ -5,10 +5,14 @@ import sys
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pytest
 from PIL import Image
 
-from edgeface import Gallery, Pipeline
+from edgeface import EnrollmentError, Gallery, Pipeline
+from edgeface.clustering.examining import Sighting
+from edgeface.clustering.folder import enroll_group
+from edgeface.clustering.workfile import open_work_file
 from edgeface.pack import BUILTIN, Pack
 from tests.helpers import (
     BIDEN,
@@ -83,6 +87,18 @@ def test_group_name_add_photos_and_enrol(home):
     assert again.returncode == 1 and "Barack" in again.stderr and "no group 9" in again.stderr
     with Gallery(home / "people.db") as gallery:
         assert sorted(gallery.names()) == ["Barack", "Joe"]
+
+
+def test_a_group_that_is_mostly_somebody_else_enrols_no_face(tmp_path):
+    ada, stray = np.eye(256, dtype=np.float32)[:2]
+    with open_work_file(tmp_path, "space") as work, Pipeline(device="cpu") as pipeline:
+        faces = [Sighting((0, 0, 99, 99), 0.9, 20, [embedding], b"") for embedding in (ada, ada, stray)]
+        work.put(OBAMA, "", faces)
+        work.number_groups(work.collection([OBAMA], [256]).ids, np.zeros(3, int))
+        pipeline.gallery.add("Ada", ada)
+        with pytest.raises(EnrollmentError, match="already enrolled as 'Ada'"):
+            enroll_group(work, 1, "Bob", pipeline.chain, [])
+        assert list(pipeline.gallery.names()) == ["Ada"]
 
 
 def test_a_photo_that_is_replaced_or_damaged_leaves_its_group(home):
