@@ -15,6 +15,7 @@ from edgeface.backends.cpu.network import open_session
 from edgeface.errors import EdgefaceError, PackError
 from edgeface.geometry import ALIGNED_SIZE
 from edgeface.pack import INPUT, OUTPUTS, Stage
+from edgeface.precision.draft import WEIGHTED_OPS
 from edgeface_converters import onnx_edits as edits
 from edgeface_converters.contract import Model, Normalise, UnitLength
 from edgeface_converters.descriptions import Description, Detector, Embedder, Landmarks
@@ -207,7 +208,7 @@ def _scales_pixels(graph: GraphProto) -> bool:
         if not reached.isdisjoint(node.input):
             if node.op_type in _SCALING_OPS:
                 return True
-            if node.op_type in _LAYOUT_OPS:
+            if node.op_type not in (*WEIGHTED_OPS, "Shape"):
                 reached.update(node.output)
     return False
 
