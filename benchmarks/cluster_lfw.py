@@ -52,9 +52,7 @@ def report_misfiling(embeddings, quality, names, share):
     groups = edgeface.cluster(embeddings, quality=quality)
     flagged = np.isin(photos, [doubt.face for doubt in find_doubts(faces, main, groups, filed, matching)])
     moved = filed != names
-    print(
-        f"{moved.sum()} photos misfiled: flagged {flagged[moved].sum()}, and {flagged[~moved].sum()} others"
-    )
+    print(f"{moved.sum()} misfiled: flagged {flagged[moved].sum()}, and {flagged[~moved].sum()} others")
 
 
 def main():

@@ -39,8 +39,9 @@ def collection(count):
 
 
 def timed(work, *arguments, **options):
-    start = time.perf_counter()
-    return work(*arguments, **options), time.perf_counter() - start
+    """The result, the seconds that passed, and the CPU seconds of all threads together."""
+    start, cpu = time.perf_counter(), time.process_time()
+    return work(*arguments, **options), time.perf_counter() - start, time.process_time() - cpu
 
 
 def faiss_flat(embeddings):
@@ -56,9 +57,9 @@ def main():
     arguments = parser.parse_args()
     for count in arguments.counts:
         embeddings, people, neighbours = collection(count)
-        labels, seconds = timed(edgeface.cluster, embeddings, neighbours=neighbours)
+        labels, seconds, cpu = timed(edgeface.cluster, embeddings, neighbours=neighbours)
         print(
-            f"{count:,} faces, neighbours given: {seconds:.2f} s, {1e6 * seconds / count:.1f} us a face, "
+            f"{count:,} faces, neighbours given: {seconds:.2f} s, {1e6 * cpu / count:.1f} us of CPU a face, "
             f"BCubed F {100 * bcubed(labels, people).f:.2f}, "
             f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB"
         )

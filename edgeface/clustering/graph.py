@@ -34,9 +34,13 @@ class Graph(NamedTuple):
 
     def edges(self) -> Edges:
         """From each face to each of its neighbours."""
+
+        def compare(part: slice) -> Floats:
+            return (self.embeddings.take(self.neighbours[part], 0) @ self.embeddings[part, :, None])[..., 0]
+
         listed = self.neighbours >= 0
-        first, second = listed.nonzero()[0], self.neighbours[listed]
-        return Edges(first, second, dots(self.embeddings, first, second))
+        similarities = in_parts(compare, len(listed), 1 + 2 * _PAIRS_AT_ONCE // listed.shape[1])
+        return Edges(listed.nonzero()[0], self.neighbours[listed], similarities[listed])
 
     def lists(self, edges: Edges) -> np.ndarray:
         """Whether either end of each edge has the other as a neighbour."""
