@@ -20,7 +20,7 @@ MIN_PAIRS = 5_000
 _MOST_FACES = 5_000  # 12 million pairs
 _MOST_BLURRED = 100
 _USELESS_SIZE = 10  # pixels across a face at which nobody can be told apart
-_SURE_COUNT = 20  # a rate is measured only where this many pairs exceed its score
+_SURE_COUNT = 10  # a rate is measured only where this many pairs exceed its score
 _HIGHEST = 0.9999
 
 
@@ -59,12 +59,11 @@ def impostor_scores(embeddings: Floats, people: np.ndarray) -> Floats:
 
 
 def fit_tail(scores: Floats) -> tuple[float, float]:
-    """`threshold` and `step`: a line through the rarest two decades that the scores show reliably.
+    """`threshold` and `step`: a line through the rarest rates that the scores show reliably.
 
     True tails bend below such a line, so beyond the data it errs towards naming nobody.
     """
-    rates = _SURE_COUNT / len(scores) * np.logspace(0, 2, 9)
-    rates = rates[rates < 0.1]
+    rates = _SURE_COUNT / len(scores) * np.geomspace(1, 30, 9)
     step, at_reference = np.polyfit(
         np.log10(REFERENCE_RATE / rates), _spread(np.quantile(scores, 1 - rates)), 1
     )
