@@ -68,14 +68,15 @@ def split_prelus(draft: Draft) -> None:
             draft.nodes.append(node)
             continue
         source, output = node.input[0], node.output[0]
-        parts = []
-        for name, factors in (
-            (source, slopes),
-            (draft.add("Relu", [source], f"{output}.positive"), 1 - slopes),
-        ):
-            weights = draft.constant(f"{output}.factors{len(parts)}", factors.reshape(-1, 1, 1, 1))
-            parts.append(draft.add("Conv", [name, weights], f"{weights}.applied", group=len(slopes)))
-        draft.add("Add", parts, output)
+        positive = draft.add("Relu", [source], f"{output}.positive")
+        sloped = _scale_channels(draft, source, slopes, f"{output}.sloped")
+        draft.add("Add", [sloped, _scale_channels(draft, positive, 1 - slopes, f"{output}.rest")], output)
+
+
+def _scale_channels(draft: Draft, source: str, factors: Floats, output: str) -> str:
+    """As a convolution, which keeps the layout of those around it."""
+    weights = draft.constant(f"{output}.factors", factors.reshape(-1, 1, 1, 1))
+    return draft.add("Conv", [source, weights], output, group=len(factors))
 
 
 def _regroup(draft: Draft, source: str, channels: int, output: str) -> str:

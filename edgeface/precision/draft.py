@@ -121,14 +121,15 @@ class Draft:
         )
 
     def encode(self) -> bytes:
-        """An ONNX file of only what the outputs need."""
+        """Drop what the outputs do not need, and give the rest as an ONNX file."""
         needed, nodes = {output.name for output in self.outputs}, []
         for node in reversed(self.nodes):
             if not needed.isdisjoint(node.output):
                 needed.update(_all_inputs(node))
                 nodes.append(node)
-        weights = {name: values for name, values in self.weights.items() if name in needed}
-        return self._model(nodes[::-1], weights).SerializeToString()
+        self.nodes = nodes[::-1]
+        self.weights = {name: values for name, values in self.weights.items() if name in needed}
+        return self._model(self.nodes, self.weights).SerializeToString()
 
     def _model(self, nodes: Sequence[NodeProto], weights: dict[str, NDArray[Any]]) -> ModelProto:
         model = helper.make_model(

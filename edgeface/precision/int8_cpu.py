@@ -180,7 +180,7 @@ def unsigned_grid(limits: Range) -> tuple[float, int]:
 def _depthwise(factors: Floats, shifts: Floats | float, kernel: Sequence[int] = (1, 1)) -> Rounded:
     """A convolution that scales and shifts the sum under its kernel. Its weights are exact in INT8."""
     levels = np.sign(factors).reshape(-1, 1, 1, 1) * np.full(kernel, 127)
-    return Rounded(levels.astype(np.int8), abs(factors) / 127, np.zeros_like(factors) + shifts)
+    return Rounded(levels.astype(np.int8), abs(factors) / np.float32(127), np.zeros_like(factors) + shifts)
 
 
 def _is_box_filter(node: NodeProto) -> bool:

@@ -29,7 +29,11 @@ def test_every_kind_of_layer_passes_in_every_precision(tmp_path, pixels):
         (precision, True) for precision in ("fp32", "int8", "fp16", "int8")
     ]
     assert min(check.agreement for check in checks) > 0.995
-    assert Calibration.of(pack, "embedder").int8.float_layers == []
+    int8 = Calibration.of(pack, "embedder").int8
+    assert int8.float_layers == []
+    assert {
+        limits.low for name, limits in int8.ranges.items() if "Relu_" in name and "PRelu" not in name
+    } == {0}
     with edgeface.Pipeline(pack=tmp_path, device="cpu", precision="int8") as pipeline:
         assert pipeline(OBAMA)[0].embedding.shape == (32,)
 

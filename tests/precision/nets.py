@@ -28,7 +28,8 @@ class Mixed(nn.Module):
         self.excite = nn.Sequential(
             nn.AdaptiveAvgPool2d(1), nn.Conv2d(16, 4, 1), nn.ReLU(), nn.Conv2d(4, 16, 1), nn.Sigmoid()
         )
-        self.down, self.grouped = nn.Conv2d(16, 16, 3, 2, 1), nn.Conv2d(48, 8, 3, 2, groups=2)
+        self.down, self.grouped = nn.Conv2d(16, 16, 3, 2, 1), nn.Conv2d(64, 8, 3, 2, groups=2)
+        self.side = nn.Conv2d(16, 16, 1)
         self.fc = nn.Linear(8 * 6 * 6, 32)
         self.block[0].running_mean.normal_(0, 0.2)
         self.block[0].weight.data.normal_()
@@ -42,7 +43,9 @@ class Mixed(nn.Module):
             F.interpolate(small, scale_factor=2.0, mode=mode) for mode in ("nearest", "bilinear")
         )
         unit = x / (x.pow(2).sum(1, keepdim=True).sqrt() + 1e-10)
-        return self.fc(self.grouped(torch.cat([nearest * x, smooth, unit], 1)).tanh().flatten(1))
+        return self.fc(
+            self.grouped(torch.cat([nearest * x, smooth, unit, self.side(x).relu()], 1)).tanh().flatten(1)
+        )
 
 
 class Plain(nn.Module):

@@ -7,7 +7,7 @@ from onnx import NodeProto
 
 from edgeface.arrays import Pixels
 from edgeface.pack import Stage
-from edgeface.precision.calibration import Int8
+from edgeface.precision.calibration import Int8, Range
 from edgeface.precision.draft import Draft, attribute
 from edgeface.precision.layers import apply_gains, find_layers, pairs
 from edgeface.progress import track
@@ -25,13 +25,18 @@ def choose_scales(draft: Draft, batches: Sequence[Pixels], stage: Stage) -> Int8
     apply_gains(draft, gains)
     tensors = measure(draft, track(batches, f"Measuring the {stage}'s ranges"))
     ranges = {name: statistics.range() for name, statistics in tensors.items()}
-    layers = find_layers(draft)
-    readers = draft.readers()
-    for node in reversed(draft.nodes):  # on one grid, joining is a copy and rounds nothing twice
-        if node.op_type == "Concat" and node.output[0] in ranges:
-            ranges |= {name: ranges[node.output[0]] for name in node.input if len(readers[name]) == 1}
-    means = {layer.name: rounded(np.mean(tensors[layer.input[0]].means, 0)) for layer in layers}
+    _share_across_concats(draft, ranges)
+    means = {layer.name: rounded(np.mean(tensors[layer.input[0]].means, 0)) for layer in find_layers(draft)}
     return Int8(ranges, gains, means, _heads(draft) if stage == "detector" else [])
+
+
+def _share_across_concats(draft: Draft, ranges: dict[str, Range]) -> None:
+    """On one grid, joining is a copy and rounds nothing twice. But some ranges stand in for a ReLU."""
+    readers, ops = draft.readers(), {node.output[0]: node.op_type for node in draft.nodes}
+    for node in reversed(draft.nodes):
+        if node.op_type == "Concat" and (joined := ranges.get(node.output[0])):
+            clipping = {"Clip", "Relu"} if joined.low < 0 else {"Clip"}
+            ranges |= {t: joined for t in node.input if len(readers[t]) == 1 and ops.get(t) not in clipping}
 
 
 def _heads(draft: Draft) -> list[str]:

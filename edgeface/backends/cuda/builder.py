@@ -49,6 +49,7 @@ def build_engine(lowering: Lowering, options: BuildOptions, timings: CacheEntry 
         if lowering.precision == "int8":
             config.set_flag(trt.BuilderFlag.INT8)
         _pin_to_float32(network, config, lowered.float32_nodes)
+    del lowered  # the parser has its own copy, and a small board needs the room
 
     timing_cache = _load_timings(config, timings) if timings and not IS_RTX else None  # RTX times nothing
     plan = builder.build_serialized_network(network, config)
