@@ -46,8 +46,9 @@ def _finalists(
     for start in rows[::step]:
         block = slice(start, min(start + step, rows.stop))
         if packed is None:  # here SimSIMD keeps up with the memory, and NumKong takes half as long again
-            scores = np.empty((1, block.stop - start), np.float32)
-            simsimd.cdist(queries, codes[block], metric="dot", out=scores)
+            # Not with `out=`, which releases None once too often, and in time aborts Python 3.11.
+            dots = simsimd.cdist(queries, codes[block], metric="dot", out_dtype="float32")
+            scores = np.array(dots, np.float32, ndmin=2)
         else:
             scores = np.asarray(numkong.dots_packed(codes[block], packed)).T.astype(np.float32, order="C")
         scores *= scales[block]

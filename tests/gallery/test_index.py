@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -44,3 +46,14 @@ def test_a_copy_that_follows_the_changes_stays_equal():
                 copy[rows] = padded[rows]
             revision = index.revision
             assert (copy == padded).all()
+
+
+@pytest.mark.parametrize("queries", [1, 8])
+def test_the_native_libraries_keep_reference_counts(queries):
+    index, probes = Index(8), strangers(queries, 1, 8)
+    index.append(quantise(strangers(5, 0, 8)))
+    before = sys.getrefcount(None)
+    for _ in range(500):
+        index.append(index.codes[:1])
+        index.nearest(probes, 4)
+    assert sys.getrefcount(None) > before - 250
