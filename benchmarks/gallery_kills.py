@@ -31,7 +31,8 @@ def main(kills: int = 200) -> None:
             writers = [os.fork() or write(path, f"writer {round_ + n}", told) for n in range(2)]
             os.close(told)
             with os.fdopen(heard) as lines:
-                said = [lines.readline()] if round_ else []  # the first round may stop the file's creation
+                # The first round may stop the file's creation.
+                said = [lines.readline() for _ in range(chance.randint(1, 10) if round_ else 0)]
                 for writer in writers:
                     time.sleep(chance.uniform(0, 0.02))
                     os.kill(writer, signal.SIGKILL)

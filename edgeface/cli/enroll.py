@@ -63,5 +63,7 @@ def _named_photos(who: str, paths: list[Path] | None) -> list[tuple[str, Path]]:
     else:
         raise OptionError(f"{who} is not a folder. Give a name and photos, or a folder with one per person.")
     if not named:
-        raise ImageError(f"There are no photos in {', '.join(map(str, paths)) if paths else who}. Check the path.")
+        raise ImageError(
+            f"There are no photos in {', '.join(map(str, paths)) if paths else who}. Check the path."
+        )
     return named

@@ -5,7 +5,6 @@ import typer
 
 from edgeface.cli import options
 from edgeface.cli.output import Report, note
-from edgeface.cli.verify import FalseMatchRateOption
 from edgeface.errors import OptionError
 from edgeface.matching import DEFAULT_FALSE_MATCH_RATE
 
@@ -23,7 +22,7 @@ def evaluate(
         bool, typer.Option("--save", help="Store the threshold and quality floor of these photos in --pack.")
     ] = False,
     as_json: options.JsonOption = False,
-    false_match_rate: FalseMatchRateOption = DEFAULT_FALSE_MATCH_RATE,
+    false_match_rate: options.FalseMatchRateOption = DEFAULT_FALSE_MATCH_RATE,
     pack: options.PackOption = None,
     device: options.DeviceOption = "auto",
     precision: options.PrecisionOption = "auto",

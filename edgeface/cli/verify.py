@@ -4,12 +4,11 @@ from typing import Annotated
 
 import typer
 
-from edgeface.cli.options import DeviceOption, JsonOption, PackOption, PrecisionOption
+from edgeface.cli.options import DeviceOption, FalseMatchRateOption, JsonOption, PackOption, PrecisionOption
 from edgeface.cli.output import Report
 from edgeface.matching import DEFAULT_FALSE_MATCH_RATE
 
 Photo = Annotated[Path, typer.Argument(help="A photo. Its largest face is compared.", readable=False)]
-FalseMatchRateOption = Annotated[float, typer.Option(help="The share of strangers that may be matched.")]
 
 
 def verify(
