@@ -48,7 +48,8 @@ def main(lfw: Path, cache: Path | None = None) -> None:
 
 def open_set(pipeline: Pipeline, who: str, subjects: Subjects, people: np.ndarray, size: int) -> None:
     space, judge = pipeline.pack.manifest.embedder, pipeline.chain.judge
-    runs = [search_open_set(subjects, people, size, space, judge, seed) for seed in range(REPEATS)]
+    draws = REPEATS if size >= 1000 else 5 * REPEATS  # small galleries vary more
+    runs = [search_open_set(subjects, people, size, space, judge, seed) for seed in range(draws)]
     print(f"{runs[0].people} people ({who}), one photo each: {summary(runs)}")
 
 

@@ -99,7 +99,7 @@ class Pipeline:
         """Compare the largest face of each image. Raises `FaceError` if one has no clear face."""
         first, second = (clear_face(label(image), self(image)) for image in (a, b))
         similarity = min(float(first.embedding @ second.embedding), 1.0)
-        threshold = self.chain.judge.threshold_among(1)
+        threshold = self.chain.judge.verify_threshold
         return Verification(similarity >= threshold, similarity, threshold)
 
     def enroll(

@@ -73,4 +73,4 @@ def evaluate(
     subjects, judge = embed_subjects(pipeline, photos), pipeline.chain.judge
     comparisons = compare(subjects, pairs or draw_pairs(numbers))
     searches = search_open_set(subjects, numbers, people, pipeline.pack.manifest.embedder, judge)
-    return Evaluation(photos, labels, subjects, comparisons, judge.threshold_among(1), searches)
+    return Evaluation(photos, labels, subjects, comparisons, judge.verify_threshold, searches)

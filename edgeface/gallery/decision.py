@@ -12,9 +12,11 @@ MARGIN = 0.05
 """How far the nearest person must be ahead of the next."""
 MIN_SIZE = 16
 """In pixels, as the square root of the box's area. A smaller face is poor, whatever the embedder says."""
-SPARE_CENTRES = 30
-"""Counted on top of the gallery's own. The people at one door look more alike than the pack's sample did,
-and without this a gallery of two or three would get a threshold that leaves no room for that."""
+SPARE_CENTRES = 100
+"""Counted on top of the gallery's own. The pack measured single photos of unrelated people, while means of
+several photos, and the people at one door, score higher. That tells most in a small gallery."""
+VERIFY_CAUTION = 10
+"""The like allowance for comparing two photos, as a factor on the rate."""
 
 
 class Judge:
@@ -36,6 +38,11 @@ class Judge:
             threshold = self.threshold_among(count)
             self._latest = count, threshold
         return threshold
+
+    @property
+    def verify_threshold(self) -> float:
+        """The least similarity at which two photos are of one person."""
+        return self.matching.threshold_at(self.false_match_rate / VERIFY_CAUTION)
 
     def threshold_among(self, centres: int) -> float:
         return self.matching.threshold_at(self.false_match_rate / (centres + SPARE_CENTRES))
