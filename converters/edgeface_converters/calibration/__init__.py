@@ -7,9 +7,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from edgeface.checks import Check, Reference
+from edgeface.backends.cpu.network import open_session
+from edgeface.checks import Check, Reference, planar
 from edgeface.options import Precision
-from edgeface.pack import DefaultPrecision, Pack, Stage
+from edgeface.pack import INPUT, OUTPUTS, DefaultPrecision, Pack, Stage
 from edgeface.precision import INT8_STAGES, Target
 from edgeface.precision.calibration import Calibration
 from edgeface.precision.draft import Draft
@@ -50,8 +51,9 @@ def _calibrate_stage(pack: Pack, stage: Stage, photos: Sequence[Path]) -> None:
         batches = samples.spread(batches, _LARGE_NETWORK_BATCHES[stage])
     with progress(f"Finding the {stage}'s layers that overflow FP16"):
         hard_cases = samples.demo_batches(pack, stage)
-        images = hard_cases[0]
-        reference = Reference(stage, images, simulate(draft, Calibration(), "fp32", "onnxruntime")[0](images))
+        # From the graph as it is stored, so that every rewrite is checked against it.
+        outputs = open_session(draft.encode()).run(OUTPUTS[stage], {INPUT: planar(hard_cases[0])})
+        reference = Reference(stage, hard_cases[0], outputs)
         calibration = keep_from_fp16(draft, reference, hard_cases + samples.spread(batches, 4))
     if batches:
         calibration = replace(calibration, int8=choose_scales(draft, batches, stage))

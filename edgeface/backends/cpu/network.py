@@ -47,7 +47,7 @@ class Session:
 
 
 class Network(Session):
-    """FP32 is what made the references. INT8's kernels differ between CPUs, so each kind checks it once."""
+    """INT8's kernels differ between CPUs, so it is checked once on each kind. FP32 is the oracle."""
 
     def __init__(self, pack: Pack, stage: Stage, precision: Precision) -> None:
         self._lowering = lowering = Lowering(pack, stage, precision, "onnxruntime")
