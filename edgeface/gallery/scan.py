@@ -1,6 +1,9 @@
 """Exact search of INT8 rows on the CPU, in blocks whose scores stay in the cache."""
 
+import math
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numkong
 import numpy as np
@@ -21,39 +24,38 @@ _FEW = 16
 def scan(queries: Codes, codes: Codes, scales: Floats, count: int) -> Ints:
     """Each query's `count` best rows by dot product times scale, best first. There are at least as many."""
     threads = max(1, min(cpu_cores(), len(codes) // _ROWS_A_THREAD))
-    mine, *others = (
-        range(len(codes) * share // threads, len(codes) * (share + 1) // threads) for share in range(threads)
-    )
     best = np.empty((len(queries), count), np.intp)
     with ThreadPoolExecutor(threads, "edgeface-search") as pool:
         for first in range(0, len(queries), _QUERIES_AT_ONCE):
             some = queries[first : first + _QUERIES_AT_ONCE]
-            waiting = [pool.submit(_finalists, some, codes, scales, count, rows) for rows in others]
-            parts = _finalists(some, codes, scales, count, mine)
-            parts += [part for future in waiting for part in future.result()]
+            step = max(_SCORES_AT_ONCE // len(some), 8 * count)
+            # The threads share one iterator, so that one on a busy core holds nobody up.
+            blocks = iter([slice(start, start + step) for start in range(0, len(codes), step)])
+            work = partial(_finalists, some, codes, scales, count, blocks)
+            helpers = [pool.submit(work) for _ in range(min(threads, math.ceil(len(codes) / step)) - 1)]
+            parts = work() + [part for helper in helpers for part in helper.result()]
             scores, rows = (np.concatenate(column, 1) for column in zip(*parts, strict=True))
-            order = np.argsort(-scores, kind="stable")[:, :count]
+            order = np.lexsort((rows, -scores))[:, :count]
             best[first : first + len(some)] = rows[np.arange(len(some))[:, None], order]
     return best
 
 
 def _finalists(
-    queries: Codes, codes: Codes, scales: Floats, count: int, rows: range
+    queries: Codes, codes: Codes, scales: Floats, count: int, blocks: Iterator[slice]
 ) -> list[tuple[Floats, Ints]]:
     """The best scores of each block, and their rows."""
     packed = numkong.dots_pack(queries) if len(queries) > 1 else None
-    step, found = max(_SCORES_AT_ONCE // len(queries), 8 * count), []
-    for start in rows[::step]:
-        block = slice(start, min(start + step, rows.stop))
+    found = []
+    for block in blocks:
         if packed is None:  # here SimSIMD keeps up with the memory, and NumKong takes half as long again
             # Not with `out=`, which releases None once too often, and in time aborts Python 3.11.
             dots = simsimd.cdist(queries, codes[block], metric="dot", out_dtype="float32")
-            scores = np.array(dots, np.float32, ndmin=2)
+            scores = np.atleast_2d(dots) * scales[block]
         else:
             scores = np.asarray(numkong.dots_packed(codes[block], packed)).T.astype(np.float32, order="C")
-        scores *= scales[block]
+            scores *= scales[block]
         best, columns = _largest(scores, min(count, scores.shape[1]))
-        found.append((best, columns + start))
+        found.append((best, columns + block.start))
     return found
 
 
