@@ -19,7 +19,6 @@ __all__ = ["Mediator", "cluster", "train_mediator"]
 
 _FALSE_LINKS = 0.01  # the share of faces that may have an edge to a stranger; tuned on LFW folds 1-3
 _LEAST_FACES = 1000  # a small collection is often one family, who look more alike than strangers do
-_VOTE_SHARE = 0.92  # of the threshold: an edge that a committee backs may be this much weaker
 
 
 def cluster(
@@ -110,7 +109,7 @@ def check_options(
 def _accepted(
     base: Graph, committee: list[Graph], threshold: float, votes: int | None, mediator: Mediator | None
 ) -> Edges:
-    share = AVERAGE_SHARE if mediator else _VOTE_SHARE if committee else 1
+    share = AVERAGE_SHARE if mediator else 1  # a mediator may accept any edge that propagation could use
     edges = base.edges()
     edges = edges.where(edges.similarity >= share * threshold)
     if mediator:

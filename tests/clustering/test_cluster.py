@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -6,6 +8,8 @@ from edgeface import OptionError
 from edgeface.clustering import Mediator, train_mediator
 from edgeface.clustering.propagation import components
 from edgeface.clustering.scoring import bcubed
+from edgeface.matching import Matching
+from edgeface.pack import BUILTIN, MANIFEST, Pack
 
 
 def unit(rows):
@@ -188,3 +192,15 @@ def test_a_child_who_is_like_both_parents_does_not_join_them(photos_of_child):
     centres = np.vstack([parents, unit(parents.sum(0) + 1.05 * strangers(1, seed=2))])
     labels = edgeface.cluster(around(np.repeat(centres, [10, 10, photos_of_child], 0)), threshold=0.4)
     assert len(set(labels[:10])) == len(set(labels[10:20])) == 1 and labels[0] != labels[10]
+
+
+def test_a_pack_brings_its_own_threshold_and_quality_floor(tmp_path):
+    shutil.copy(BUILTIN / MANIFEST, tmp_path)
+    Pack(tmp_path).update(matching=Matching(threshold=0.85, quality_floor=2))
+    embeddings = people([2])[0][[0, 0, 1]]
+    assert edgeface.cluster(embeddings).tolist() == [0, 0, 0]
+    assert edgeface.cluster(embeddings, pack=tmp_path, quality=[3, 3, 3]).tolist() == [0, 0, -1]
+
+
+def test_strangers_stay_alone_however_many_there_are():
+    assert set(edgeface.cluster(strangers(4000))) == {-1}
