@@ -155,7 +155,7 @@ def parse_metadata(text: str) -> dict[str, Any]:
 def _existing(path: Path) -> "Gallery":
     from edgeface.gallery import Gallery
 
-    if not path.exists():
+    if not (path.exists() and path.stat().st_size):  # an empty file would be made a gallery of nobody
         raise GalleryError(
             f"There is no gallery at {path}. Check the path, or make one with `edgeface enroll`."
         )

@@ -30,17 +30,14 @@ class Roster:
     def follow(self, store: Store) -> None:
         """Take in what has changed. Nothing is taken unless the result matches the store's digest."""
         digest = store.digest()
-        if digest == self._digest:
+        if digest == self._digest or (self._last_id and self._read(store, self._last_id, digest)):
             return
-        if not self._read(store, self._last_id, digest) and not (
-            self._last_id and self._read(store, 0, digest)
-        ):
+        if not self._read(store, 0, digest):
             raise store.damaged("its people do not match their checksum")
 
     def _read(self, store: Store, after: int, digest: int) -> bool:
-        gone, kept = self._rows_of(store.erased_after(after)) if after else [], 0
-        if after:
-            kept = self._digest - sum(self._row_checksums[row] for row in gone)
+        gone = self._rows_of(store.erased_after(after)) if after else []
+        kept = self._digest - sum(self._row_checksums[row] for row in gone) if after else 0
         # Joined at once, so that a large gallery is not held as millions of small objects.
         runs = [
             (run._replace(centres=()), b"".join(run.centres), list(map(len, run.centres)))
@@ -53,6 +50,7 @@ class Roster:
             return False
         last_id = store.last_id()
         with self.lock:
+            self._digest, self._last_id = -1, 0  # if this is interrupted, start afresh next time
             if after:
                 self._forget(gone)
             else:

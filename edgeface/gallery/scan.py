@@ -50,7 +50,7 @@ def _finalists(
         if packed is None:  # here SimSIMD keeps up with the memory, and NumKong takes half as long again
             # Not with `out=`, which releases None once too often, and in time aborts Python 3.11.
             dots = simsimd.cdist(queries, codes[block], metric="dot", out_dtype="float32")
-            scores = np.atleast_2d(dots) * scales[block]
+            scores = np.asarray(dots).reshape(1, -1) * scales[block]
         else:
             scores = np.asarray(numkong.dots_packed(codes[block], packed)).T.astype(np.float32, order="C")
             scores *= scales[block]

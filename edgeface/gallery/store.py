@@ -63,7 +63,6 @@ class Store:
     """For one thread at a time. Its methods that read or write run inside `transaction`."""
 
     def __init__(self, path: Path | None, space: EmbedderSpec | None) -> None:
-        self.path = path
         self.label = str(path or "The gallery in memory")
         self._file = path and path.absolute()
         self._space = space

@@ -159,3 +159,17 @@ def test_searches_stay_right_while_another_thread_moves_rows(gallery):
         seen.add(tuple(matches[0].name for matches in gallery.search([ADA, BOB])))
     assert seen == {("Ada", "Bob")}
     assert gallery["Ada"].photos == (151,)
+
+
+def test_an_interrupt_cannot_leave_names_on_the_wrong_rows(gallery, monkeypatch):
+    append = gallery.index.append
+
+    def interrupted(codes):
+        append(codes)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(gallery.index, "append", interrupted)
+        gallery.add("Cy", CY)
+    assert [near[0].name for near in gallery.search([ADA, BOB, CY])] == ["Ada", "Bob", "Cy"]
+    assert len(gallery.index) == 3
