@@ -204,7 +204,7 @@ def test_ray_gives_what_one_process_gives(home):
         text=True,
     )
     alone = cluster(home, "photos")
-    assert "2 Ray workers" in spread.stderr and "photos/bad.jpg is not an image" in spread.stderr
+    assert "2 Ray workers" in spread.stderr and "error: photos/bad.jpg is" in spread.stderr
     assert (spread.returncode, spread.stdout) == (1, alone.stdout)
     for file in ("names.txt", "group-0001.png", "group-0002.png", "group-0003.png"):
         assert (home / "spread" / file).read_bytes() == (home / "groups" / file).read_bytes()
