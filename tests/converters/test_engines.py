@@ -1,13 +1,16 @@
 """Every family's exported graph keeps parity, and TensorRT builds it in FP16 and INT8."""
 
 import cv2
+import msgspec
 import pytest
-from edgeface_converters.calibration import calibrate
+from edgeface_converters.calibration.scales import choose_scales
 from edgeface_converters.writing import write_pack
 
 from edgeface.backends.cuda.shapes import Shapes
 from edgeface.pack import Pack
 from edgeface.precision import Lowering
+from edgeface.precision.calibration import Calibration
+from edgeface.precision.draft import Draft
 from tests.converters.models import assert_parity, checkpoint, open_model, run_graph, stage_of
 from tests.helpers import OBAMA
 
@@ -25,16 +28,17 @@ def assert_engines_build(source, folder):
     pytest.importorskip("tensorrt_rtx")
     from edgeface.backends.cuda.builder import BuildOptions, build_engine
 
-    stage, photo = source.model.stage, folder / "photo.png"
-    cv2.imwrite(str(photo), cv2.resize(cv2.imread(str(OBAMA)), (128, 160), interpolation=cv2.INTER_AREA))
+    stage, spec = source.model.stage, source.graph.spec
     pack = write_pack(folder, [source.graph], name="test", terms="", matching=Pack().manifest.matching)
-    calibrate(pack, [photo], [stage])
+    if stage != "landmarks":
+        # Scales alone, with no search for layers to spare: so every layer that can be is built in INT8.
+        side = spec.step if stage == "detector" else source.model.size
+        images = cv2.resize(cv2.imread(str(OBAMA)), (side, side))[None]
+        int8 = choose_scales(Draft.load(pack.graph(stage)), [images], stage)
+        pack.set_calibration(stage, msgspec.json.encode(Calibration(int8=int8)), b"")
     options = BuildOptions(*Shapes(pack.manifest, 640, 4 << 30).profile(stage), capability=86)
-    half, int8 = (
-        build_engine(Lowering(pack, stage, each, "tensorrt-typed"), options) for each in ("fp16", "int8")
-    )
-    assert half
-    assert int8
+    for precision in ("fp16", "int8"):
+        assert build_engine(Lowering(pack, stage, precision, "tensorrt-typed"), options)
 
 
 @pytest.mark.parametrize("name", [*SMALL, *(pytest.param(name, marks=pytest.mark.slow) for name in LARGE)])
