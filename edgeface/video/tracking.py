@@ -7,6 +7,7 @@ close together, a sudden change) the face is embedded, and its likeness to each 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from math import hypot
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ POOR_SECONDS_TO_ARRIVE = 1.0  # false detections are poor, and brief
 
 
 class Offer(NamedTuple):
-    merit: float
+    merit: tuple[bool, float]
     sighting: Sighting
     face: Face
     track: Track
@@ -80,6 +81,10 @@ class Tracker:
                 sighting.unbroken = None
             elif not track.due(sighting.size, sighting.row[4], clock):
                 sighting.track = track
+        if not all(sighting.track for sighting in sightings):
+            for sighting in sightings:  # a track in doubt may belong to one of the faces to be embedded
+                if sighting.track and sighting.track.doubts:
+                    sighting.track = None
         if self._embed_all:
             self._chosen = sightings
             return rows
@@ -158,6 +163,8 @@ class Tracker:
 
     def _is_no_news(self, track: Track, face: Face) -> bool:
         """Whether a view that was embedded only because all are leaves its track as it is."""
+        if track.doubts:
+            return False
         if face.name:
             return face.name == track.identity.name
         return track.identity.is_like(face, IF_NEARBY * self._threshold)
@@ -166,7 +173,7 @@ class Tracker:
         """Give each embedded sighting the free track that it is most like, or a new one."""
         free = self._unseen()
         taken = set()
-        offers = sorted(self._offers(sightings, free), key=lambda offer: -offer.merit) if free else []
+        offers = sorted(self._offers(sightings, free), key=attrgetter("merit"), reverse=True) if free else []
         for _, sighting, face, track, agrees in offers:
             if sighting.track or track in taken:
                 continue
@@ -186,7 +193,7 @@ class Tracker:
                 or (face.name and not track.identity.name and not track.identity.settled)
             ):
                 track.check_within(2)
-        anyone_missing = any(track.announced and track not in taken for track in free)
+        anyone_missing = any(track.announced and (track.doubts or track not in taken) for track in free)
         for sighting in sightings:
             if not sighting.track:
                 assert sighting.face
@@ -215,8 +222,8 @@ class Tracker:
                     agrees = likeness >= IF_UNBROKEN or face.status == "poor"
                 else:
                     agrees = likeness >= IF_NEARBY
-                resumes = track.announced and likeness >= ANYWHERE  # which beats a newer track of that face
-                merit = likeness + 2 * resumes - sighting.near.get(track, REACH)
+                resumes = track.announced and likeness >= ANYWHERE  # which beats any newer track of that face
+                merit = resumes, likeness - sighting.near.get(track, REACH)
                 yield Offer(merit, sighting, face, track, agrees or not track.identity.clear)
 
     def _is_plain(self, face: Face) -> bool:

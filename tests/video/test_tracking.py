@@ -106,3 +106,19 @@ def test_any_detections_give_whole_visits(pipeline, embed_all):
     for event in events:
         visits[event.track] += event.kind[0]
     assert set(visits.values()) == {"al", "ail"}
+
+
+@pytest.mark.parametrize("delay", range(3))
+def test_a_visit_is_not_held_by_a_glimpse_of_someone_else(pipeline, delay):
+    """A half-hidden face shows where Obama went out of sight, and then he comes out elsewhere."""
+    (obama,), (stranger,), events = pipeline(OBAMA), pipeline(STRANGER), []
+    glimpse = replace(stranger, status="poor", quality=1.0, score=0.6)
+    tracker = Tracker("door", pipeline.chain, count(1), events.append, 2.0, False)
+    script = [{0: obama}] * 3 + [{}] * 3 + [{0: glimpse}] * (delay + 1) + [{0: glimpse, 400: obama}] * 3
+    for number, views in enumerate(script):
+        shot = Shot(Frame.of(np.zeros((99, 999), np.uint8)), number, number / 30, number / 30)
+        rows = np.array([[x, 0, x + 60, 60, view.score] for x, view in views.items()], np.float32)
+        chosen = tracker.choose(shot, rows.reshape(-1, 5))
+        faces = tracker.update(shot, [views[int(row[0])] for row in chosen])
+    assert [(face.track, face.box[0]) for face in faces if face.name] == [(1, 400)]
+    assert kinds(events) == [("arrived", "Barack Obama"), ("identified", "Barack Obama")]

@@ -1,6 +1,7 @@
 import gc
 import itertools
 import socket
+import sys
 import threading
 import time
 from dataclasses import replace
@@ -12,6 +13,7 @@ import edgeface
 from edgeface.video import Source, batching, capture
 from edgeface.video import watch as watch_module
 from edgeface.video.buffers import Buffers
+from edgeface.video.identity import Identity
 from tests.video.scenes import Keep
 from tests.video.servers import Camera, age, wait_for
 
@@ -159,3 +161,13 @@ def test_a_real_rtsp_camera_that_starts_late_and_restarts(pipeline, capfd, caplo
     assert min(ages) < 10
     assert "is back" in caplog.text
     assert "s3cret" not in "".join([*capfd.readouterr(), caplog.text, repr(keep.events), repr(watch.stats())])
+
+
+def test_naming_a_track_loses_no_reference_to_none(pipeline, picture):
+    """Before Python 3.12, an extension that drops one at each search kills the process within hours."""
+    (face,) = pipeline(picture)
+    gc.collect()
+    before = sys.getrefcount(None)
+    for _ in range(1000):
+        Identity(pipeline.chain, face)
+    assert sys.getrefcount(None) > before - 500
