@@ -1,10 +1,12 @@
 """Trained networks to a checked pack, in one call."""
 
 import os
+import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import onnx
 from msgspec.structs import replace
 from torch import nn
 
@@ -16,11 +18,12 @@ from edgeface.demo import PEOPLE, PHOTOS
 from edgeface.errors import OptionError, PackError
 from edgeface.evaluation import measure_matching
 from edgeface.files import find_photos, photos_by_person
-from edgeface.matching import Matching
+from edgeface.matching import PROVISIONAL, Matching
 from edgeface.pack import INPUT, Pack, Stage
 from edgeface.progress import progress, stderr_console
 from edgeface_converters import calibration
 from edgeface_converters.calibration.samples import MOST_PHOTOS, reference_images, spread
+from edgeface_converters.contract import Graph
 from edgeface_converters.descriptions import Description, Detector, Embedder, Landmarks, describe, is_file
 from edgeface_converters.fidelity import check_export, explain_failure
 from edgeface_converters.onnx_files import pick_model
@@ -164,8 +167,13 @@ def _embeds_like(pack: Pack, other: Pack) -> bool:
 
 
 def _matching(pack: Pack, photos: list[Path], labelled: PathLike | None) -> Matching:
-    with Pipeline(pack=pack.folder, device="cpu", precision="fp32") as pipeline:
-        if labelled is None:
-            return measure_matching(pipeline, spread(photos, MOST_PHOTOS) or _photos([PEOPLE, PHOTOS]))
+    if labelled is not None:
         labels, files = zip(*photos_by_person(labelled), strict=True)
-        return measure_matching(pipeline, files, labels)
+        with Pipeline(pack=pack.folder, device="cpu", precision="fp32") as pipeline:
+            return measure_matching(pipeline, files, labels)
+    # A guess needs only some aligned faces, and a large detector takes seconds a photo on a CPU.
+    with tempfile.TemporaryDirectory(dir=pack.folder) as folder:
+        embedder = Graph(onnx.load_from_string(pack.graph("embedder")), pack.manifest.embedder)
+        write_pack(Path(folder), [embedder], name="", terms="", matching=PROVISIONAL)
+        with Pipeline(pack=folder, device="cpu", precision="fp32") as pipeline:
+            return measure_matching(pipeline, spread(photos, MOST_PHOTOS) or _photos([PEOPLE, PHOTOS]))
