@@ -8,6 +8,7 @@ ifneq ($(call hardware,is_jetson),)
   # JetPack's TensorRT, OpenCV and NumPy are system packages.
   VENV_FLAGS := --system-site-packages
   GPU_EXTRA ?= jetson
+  KEEP := $(shell $(PYTHON) -c 'import numpy; print("numpy==" + numpy.__version__)')
 else ifneq ($(call hardware,has_nvidia_gpu),)
   GPU_EXTRA ?= gpu
 endif
@@ -15,14 +16,16 @@ endif
 # Without a GPU, the tests build engines with TensorRT-RTX, whose builder needs none.
 TEST_EXTRA := $(or $(GPU_EXTRA),$(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),rtx,dev))
 
-.PHONY: demo test lint
+.PHONY: demo dev test lint
 demo: .venv/.run-$(GPU_EXTRA)
 	$(BIN)/edgeface demo
 
-test: .venv/.dev-$(TEST_EXTRA)
-	$(BIN)/python -m pytest
+dev: .venv/.dev-$(TEST_EXTRA)
 
-lint: .venv/.dev-$(TEST_EXTRA)
+test: dev
+	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -30,10 +33,12 @@ lint: .venv/.dev-$(TEST_EXTRA)
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV_FLAGS) .venv
 
+# ONNX Runtime asks for NumPy 1.21.6, but runs on JetPack 6's 1.21.5.
 # OpenCV's desktop wheel needs libGL. Where that is missing, the headless wheel takes its place.
 define install
 	@echo "Installing edgeface$(1) in .venv"
-	@$(PIP) install --editable '.$(1)'
+	@$(PIP) install --editable '.$(1)' $(KEEP)
+	$(if $(KEEP),@$(PIP) install --no-deps onnxruntime)
 	@if $(BIN)/python -c 'import cv2' 2>&1 | grep -qE 'lib(GL|glib|gthread|xcb)'; then \
 		$(PIP) uninstall --yes opencv-python opencv-python-headless && $(PIP) install opencv-python-headless; fi
 	@touch $@

@@ -13,15 +13,23 @@ from edgeface.errors import (
     ImageError,
     OptionError,
     PackError,
+    SourceError,
 )
+from edgeface.extras import import_opencv
 
 if TYPE_CHECKING:
+    from edgeface_converters.conversion import convert as convert
+
+    from edgeface.clustering import cluster
     from edgeface.drawing import annotate
+    from edgeface.enrollment import Enrollment
     from edgeface.face import Face, Verification
     from edgeface.frames import NV12
     from edgeface.gallery import Gallery, Match
+    from edgeface.gallery.person import Person
     from edgeface.images import read_image
     from edgeface.pipeline import Pipeline
+    from edgeface.video import Event
 
 __version__ = "0.1.0"
 
@@ -31,20 +39,28 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # Imported on first use, so that `edgeface --help` does not wait for NumPy and OpenCV.
 _HOMES = {
     "NV12": "edgeface.frames",
+    "Enrollment": "edgeface.enrollment",
+    "Event": "edgeface.video",
     "Face": "edgeface.face",
     "Gallery": "edgeface.gallery",
     "Match": "edgeface.gallery",
+    "Person": "edgeface.gallery.person",
     "Pipeline": "edgeface.pipeline",
     "Verification": "edgeface.face",
     "annotate": "edgeface.drawing",
+    "cluster": "edgeface.clustering",
+    "convert": "edgeface_converters.conversion",
     "read_image": "edgeface.images",
 }
 
+# `convert` is left out, so that `import *` does not need torch.
 __all__ = [
     "NV12",
     "DeviceError",
     "EdgefaceError",
+    "Enrollment",
     "EnrollmentError",
+    "Event",
     "Face",
     "FaceError",
     "Gallery",
@@ -53,9 +69,12 @@ __all__ = [
     "Match",
     "OptionError",
     "PackError",
+    "Person",
     "Pipeline",
+    "SourceError",
     "Verification",
     "annotate",
+    "cluster",
     "read_image",
 ]
 
@@ -63,4 +82,5 @@ __all__ = [
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'edgeface' has no attribute {name!r}")
+    import_opencv()
     return getattr(import_module(_HOMES[name]), name)

@@ -9,11 +9,11 @@ from itertools import islice
 import numpy as np
 
 from edgeface.arrays import Floats
-from edgeface.backends.base import MAX_FACES, Backend
+from edgeface.backends.base import MAX_FACES, Backend, Descriptions
 from edgeface.errors import EdgefaceError, ImageError
 from edgeface.face import Face
 from edgeface.frames import Frame
-from edgeface.gallery import Gallery
+from edgeface.gallery import Gallery, Match
 from edgeface.gallery.decision import Judge
 from edgeface.geometry import Letterbox, Size, letterbox
 from edgeface.pack import DetectorSpec
@@ -53,7 +53,8 @@ class Chain:
                 found = self._detect(batch, layouts, self._detector.min_score)
                 if choose:
                     found = list(map(choose, numbers, found))
-                faces = iter(self._describe(found))
+                described = self._describe(found)
+            faces = self._faces(found, *described) if described else iter(())  # while others have the GPU
             for number, rows in zip(numbers, found, strict=True):
                 results[number] = list(islice(faces, len(rows)))
         return results
@@ -72,21 +73,22 @@ class Chain:
     ) -> list[Floats]:
         return list(map(_in_frame, self.backend.detect(min_score), frames, layouts))
 
-    def _describe(self, found: list[Floats]) -> list[Face]:
-        rows = [row for frame_rows in found for row in frame_rows.tolist()]
-        if not rows:
-            return []
+    def _describe(self, found: list[Floats]) -> tuple[Descriptions, list[list[Match]]] | None:
+        if not any(map(len, found)):
+            return None
         with self.gallery.held() as index:
-            landmarks, embeddings, lengths, candidates = self.backend.describe(found, index)
-            matches = self.gallery.rank(embeddings, candidates)
-        faces = []
-        for row, points, embedding, quality, near in zip(
-            rows, landmarks, embeddings, lengths.tolist(), matches, strict=True
+            described = self.backend.describe(found, index)
+            return described, self.gallery.rank(described.embeddings, described.candidates)
+
+    def _faces(
+        self, found: list[Floats], described: Descriptions, matches: list[list[Match]]
+    ) -> Iterator[Face]:
+        rows = [row for frame_rows in found for row in frame_rows[:, :5].tolist()]
+        for (x1, y1, x2, y2, score), points, embedding, quality, near in zip(
+            rows, described.landmarks, described.embeddings, described.lengths.tolist(), matches, strict=True
         ):
-            x1, y1, x2, y2, score = row[:5]
             decision = self.judge.decide(quality, near, math.sqrt((x2 - x1) * (y2 - y1)))
-            faces.append(Face((x1, y1, x2, y2), score, points.copy(), embedding.copy(), quality, *decision))
-        return faces
+            yield Face((x1, y1, x2, y2), score, points.copy(), embedding.copy(), quality, *decision)
 
 
 def _batches(layouts: Sequence[Letterbox], most: int) -> Iterator[list[int]]:

@@ -15,7 +15,7 @@ from edgeface.backends import uses_cuda
 from edgeface.backends.cuda import import_bindings, import_tensorrt
 from edgeface.cache import cache_folder
 from edgeface.errors import EdgefaceError
-from edgeface.extras import import_opencv
+from edgeface.extras import import_opencv, require
 from edgeface.hardware import has_nvidia_gpu, is_jetson
 from edgeface.options import Device, PrecisionChoice
 
@@ -32,12 +32,13 @@ def diagnose(pack: Path | None, device: Device, precision: PrecisionChoice) -> I
         "edgeface": lambda: f"{edgeface.__version__} on Python {platform.python_version()}",
         "NumPy": lambda: import_module("numpy").__version__,
         "OpenCV": _opencv,
-        "ONNX Runtime": lambda: import_module("onnxruntime").__version__,
         "cache": _cache,
         "NVIDIA GPU": lambda: "Jetson" if is_jetson() else "found" if has_nvidia_gpu() else "none",
     }
     if uses_cuda(device):
         checks |= {"driver": _driver, "kernels": _kernels, "TensorRT": lambda: import_tensorrt().__version__}
+    else:
+        checks["ONNX Runtime"] = lambda: require("onnxruntime", "cpu").__version__
     healthy = True
     for name, check in checks.items():
         yield (finding := _try(name, check))

@@ -21,6 +21,10 @@ class EnrollmentError(FaceError):
     """A photo was refused for enrolment."""
 
 
+class SourceError(EdgefaceError):
+    """A camera or a video file gives no frames."""
+
+
 class GalleryError(EdgefaceError):
     """A gallery cannot be opened, read or changed as asked."""
 

@@ -102,7 +102,7 @@ def check_size(subject: str, height: int, width: int) -> None:
         )
 
 
-def _shape_and_type(pixels: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def _shape_and_type(pixels: Any) -> tuple[tuple[int, ...], object]:
     if isinstance(pixels, np.ndarray):
         return pixels.shape, pixels.dtype
     if (interface := getattr(pixels, "__cuda_array_interface__", None)) is not None:

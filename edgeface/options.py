@@ -8,6 +8,9 @@ Device = Literal["auto", "cuda", "cpu"]
 Precision = Literal["fp32", "fp16", "int8"]
 PrecisionChoice = Literal["auto", Precision]
 
+DEFAULT_PATIENCE = 2.0
+"""Seconds that a face may be out of sight before its visit ends."""
+
 
 def check_choice(option: str, value: object, choices: object) -> None:
     """Refuse a `value` that is not in the `Literal` type `choices`."""

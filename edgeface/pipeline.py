@@ -5,7 +5,7 @@ import os
 import weakref
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -22,9 +22,12 @@ from edgeface.gallery.decision import Judge, check_rate
 from edgeface.gallery.person import Metadata
 from edgeface.images import ImageLike, is_photo, label, to_frame
 from edgeface.matching import DEFAULT_FALSE_MATCH_RATE
-from edgeface.options import Device, PrecisionChoice, check_range
+from edgeface.options import DEFAULT_PATIENCE, Device, PrecisionChoice, check_range
 from edgeface.pack import MAX_DETECT_SIZE, DetectorSpec, Pack
 from edgeface.reading import read_all
+
+if TYPE_CHECKING:  # imported when used, so that programs without video start sooner
+    from edgeface.video import Output, SourceLike, Watch
 
 log = logging.getLogger(__name__)
 
@@ -134,15 +137,43 @@ class Pipeline:
             log.warning("%s", error)
         return enrollment
 
-    def watch(self, *sources: Any, **options: Any) -> Any:
+    def watch(
+        self,
+        *sources: "SourceLike | Iterable[SourceLike]",
+        rotation: int = 0,
+        patience: float = DEFAULT_PATIENCE,
+        embed_all: bool = False,
+        outputs: "Iterable[Output]" = (),
+    ) -> "Watch":
+        """Follow cameras, streams or files. Iterate over the result for events; `Watch` has the options."""
         from edgeface.video import Watch
 
-        return Watch(self, *sources, **options)
+        return Watch(
+            self, *sources, rotation=rotation, patience=patience, embed_all=embed_all, outputs=outputs
+        )
 
-    def enroll_from(self, name: str, source: Any, **options: Any) -> Any:
-        from edgeface.video import enroll_from
+    def enroll_from(
+        self,
+        name: str,
+        source: "SourceLike",
+        *,
+        seconds: float = 3.0,
+        timeout: float = 30.0,
+        allow: Collection[Check] = (),
+        metadata: Metadata | None = None,
+        outputs: "Iterable[Output]" = (),
+    ) -> Enrollment:
+        """Add the best views of the one person in front of a source. Raises `EnrollmentError` without any.
 
-        return enroll_from(self, name, source, **options)
+        Args:
+            seconds: How long to look, from the first clear view.
+            timeout: How many seconds to wait for that view.
+            allow, metadata: As for `enroll`.
+            outputs: As for `watch`. A `Preview` lets the person see themselves.
+        """
+        from edgeface.video.enrolling import enroll_from
+
+        return enroll_from(self, name, source, seconds, timeout, allow, metadata, outputs)
 
     def frame_buffer(self, height: int, width: int, channels: int = 3) -> Pixels:
         """An array to decode frames into. On CUDA it is pinned, and the GPU reads it in place."""

@@ -13,7 +13,7 @@ def private_cache(tmp_path_factory):
     """Tests leave the user's cache and settings alone."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EDGEFACE_CACHE", str(tmp_path_factory.mktemp("cache")))
-        for setting in ("GALLERY", "PACK", "DEVICE"):
+        for setting in ("GALLERY", "PACK", "DEVICE", "SOURCES", "MQTT", "PREVIEW_TOKEN"):
             patch.delenv(f"EDGEFACE_{setting}", raising=False)
         yield
 

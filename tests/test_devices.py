@@ -6,6 +6,7 @@ import pytest
 
 import edgeface
 from edgeface import hardware
+from edgeface.checks.agreement import FLOORS
 from edgeface.diagnosis import diagnose
 
 NVIDIA_CARD = {"sys/bus/pci/devices/0/vendor": "0x10de\n", "sys/bus/pci/devices/0/class": "0x030000\n"}
@@ -50,3 +51,12 @@ def test_a_gpu_that_the_user_hid_is_no_gpu(machine, monkeypatch):
     machine(NVIDIA_CARD)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert not hardware.has_nvidia_gpu()
+
+
+def test_auto_takes_fp32_on_a_cpu_where_int8_fails_its_check(tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGEFACE_CACHE", str(tmp_path))
+    monkeypatch.setitem(FLOORS["detector"], "int8", 2)
+    with edgeface.Pipeline(device="cpu") as pipeline:
+        assert pipeline.runtime.precision == "fp32"
+    with pytest.raises(edgeface.PackError, match="fails its check"):
+        edgeface.Pipeline(device="cpu", precision="int8")

@@ -1,9 +1,11 @@
 """Chooses what runs a pack."""
 
+import logging
 from typing import TYPE_CHECKING
 
 from edgeface.backends.cuda import import_bindings
 from edgeface.errors import DeviceError
+from edgeface.extras import require
 from edgeface.hardware import has_nvidia_gpu
 from edgeface.options import Device, PrecisionChoice, check_choice
 
@@ -20,17 +22,30 @@ def uses_cuda(device: Device) -> bool:
 
 def open_backend(pack: "Pack", device: Device, precision: PrecisionChoice, detect_size: int) -> "Backend":
     check_choice("precision", precision, PrecisionChoice)
-    defaults = pack.manifest.precision
     if not uses_cuda(device):
-        from edgeface.backends.cpu import CpuBackend
-
-        return CpuBackend(pack, defaults.cpu if precision == "auto" else precision)
+        return _open_cpu(pack, precision)
     try:
         import_bindings()
         from edgeface.backends.cuda.backend import open_cuda
 
-        return open_cuda(pack, defaults.cuda if precision == "auto" else precision, detect_size)
+        return open_cuda(
+            pack, pack.manifest.precision.cuda if precision == "auto" else precision, detect_size
+        )
     except DeviceError as error:
         raise DeviceError(
             f"{error} `edgeface doctor` checks the GPU stack; device='cpu' (--device cpu) does without it."
         ) from error
+
+
+def _open_cpu(pack: "Pack", precision: PrecisionChoice) -> "Backend":
+    require("onnxruntime", "cpu")
+    from edgeface.backends.cpu import CpuBackend
+    from edgeface.checks import CheckError
+
+    if precision != "auto":
+        return CpuBackend(pack, precision)
+    try:
+        return CpuBackend(pack, pack.manifest.precision.cpu)
+    except CheckError as error:  # INT8 is inexact on some CPUs
+        logging.getLogger(__name__).warning("%s Running in FP32 instead.", error)
+        return CpuBackend(pack, "fp32")

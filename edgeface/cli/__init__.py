@@ -7,7 +7,21 @@ from typing import Annotated
 import typer
 
 import edgeface
-from edgeface.cli import bench, demo, doctor, enroll, identify, verify
+from edgeface.cli import (
+    bench,
+    build,
+    cluster,
+    convert,
+    demo,
+    doctor,
+    enroll,
+    evaluate,
+    gallery,
+    identify,
+    pull,
+    verify,
+    watch,
+)
 from edgeface.cli.output import complain
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -15,6 +29,13 @@ app.command()(demo.demo)
 app.command()(enroll.enroll)
 app.command()(identify.identify)
 app.command()(verify.verify)
+app.command()(watch.watch)
+app.add_typer(gallery.app, name="gallery")
+app.command()(cluster.cluster)
+app.command()(convert.convert)
+app.command()(build.build)
+app.command()(pull.pull)
+app.command("eval")(evaluate.evaluate)
 app.command()(bench.bench)
 app.command()(doctor.doctor)
 

@@ -10,6 +10,7 @@ from edgeface.cli.output import Report, note
 from edgeface.enrollment_options import Check
 from edgeface.errors import OptionError
 from edgeface.matching import DEFAULT_FALSE_MATCH_RATE
+from edgeface.options import DEFAULT_PATIENCE
 
 if TYPE_CHECKING:
     from edgeface.video import Source, Watch
@@ -34,7 +35,9 @@ def watch(
         list[int] | None, typer.Option(help="Degrees clockwise; one for all sources, or one for each.")
     ] = None,
     size: Annotated[str | None, typer.Option(help="What to ask of USB and CSI cameras, as 1280x720.")] = None,
-    patience: Annotated[float, typer.Option(help="Seconds out of sight that end a visit.")] = 2.0,
+    patience: Annotated[
+        float, typer.Option(help="Seconds out of sight that end a visit.")
+    ] = DEFAULT_PATIENCE,
     embed_all: Annotated[bool, typer.Option("--embed-all", help="Embed every face of every frame.")] = False,
     annotate: Annotated[Path | None, typer.Option(help="A new video file to write, with names.")] = None,
     mqtt: Annotated[
@@ -65,7 +68,7 @@ def watch(
 ) -> None:
     """Watch cameras or videos, and print who arrives and leaves. Ctrl-C ends it cleanly."""
     from edgeface import Pipeline
-    from edgeface.video import Mqtt, Output, Preview, Recording, Watch, enroll_from
+    from edgeface.video import Mqtt, Output, Preview, Recording, Watch
     from edgeface.video.preview import DEFAULT_ADDRESS
 
     class Greeting(Output):
@@ -92,7 +95,7 @@ def watch(
     ) as pipeline:
         if enroll is not None:
             note(f"Enrolling {enroll}. Face the camera alone, and turn your head a little.")
-            enrolled = enroll_from(pipeline, enroll, chosen[0], allow=cast(Any, allow or ()), outputs=outputs)
+            enrolled = pipeline.enroll_from(enroll, chosen[0], allow=cast(Any, allow or ()), outputs=outputs)
             Report(as_json, name=20, views=5).add({"name": enrolled.name, "views": len(enrolled.accepted)})
             return
         with Watch(pipeline, chosen, patience=patience, embed_all=embed_all, outputs=outputs) as watching:

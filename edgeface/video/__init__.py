@@ -1,12 +1,11 @@
 """Cameras, streams and video files: one event per visit, and where to send it."""
 
-from edgeface.video.enrolling import enroll_from
 from edgeface.video.events import Event, FrameResult, SourceStats, TrackedFace
 from edgeface.video.mqtt import Mqtt
 from edgeface.video.outputs import Output
 from edgeface.video.preview import Preview
 from edgeface.video.recording import Recording
-from edgeface.video.sources import Source, SourceError, SourceLike
+from edgeface.video.sources import Source, SourceLike
 from edgeface.video.watch import Watch
 
 __all__ = [
@@ -17,10 +16,8 @@ __all__ = [
     "Preview",
     "Recording",
     "Source",
-    "SourceError",
     "SourceLike",
     "SourceStats",
     "TrackedFace",
     "Watch",
-    "enroll_from",
 ]

@@ -25,21 +25,13 @@ def enroll_from(
     pipeline: "Pipeline",
     name: str,
     source: SourceLike,
-    *,
-    seconds: float = 3.0,
-    timeout: float = 30.0,
-    allow: Collection[Check] = (),
-    metadata: Metadata | None = None,
-    outputs: Iterable[Output] = (),
+    seconds: float,
+    timeout: float,
+    allow: Collection[Check],
+    metadata: Metadata | None,
+    outputs: Iterable[Output],
 ) -> Enrollment:
-    """Add the best views of the one person in front of a source. Raises `EnrollmentError` if there are none.
-
-    Args:
-        seconds: How long to look, from the first clear view.
-        timeout: How many seconds to wait for that view.
-        allow, metadata: As for `Pipeline.enroll`.
-        outputs: As for `Watch`. A `Preview` lets the person see themselves.
-    """
+    """The work of `Pipeline.enroll_from`."""
     checked_name(name)
     check_range("seconds", seconds, 0.1, 600)
     check_range("timeout", timeout, 0.1, 3600)

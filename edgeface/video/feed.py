@@ -14,12 +14,12 @@ import numpy as np
 from msgspec import Struct
 
 from edgeface.backends.base import Backend
-from edgeface.errors import ImageError
+from edgeface.errors import ImageError, SourceError
 from edgeface.frames import Frame
 from edgeface.images import ImageLike, to_frame
 from edgeface.video.buffers import Buffers
 from edgeface.video.capture import TIMEOUT_SECONDS, Capture
-from edgeface.video.sources import Source, SourceError
+from edgeface.video.sources import Source
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
-from edgeface.errors import EdgefaceError, OptionError
+from edgeface.errors import OptionError
 from edgeface.images import ImageLike
 from edgeface.options import check_range
 
@@ -25,10 +25,6 @@ _SETTING = re.compile(
     r"""("[^"]*"|'[^']*'|[^&\s]*)""",
     re.IGNORECASE,
 )
-
-
-class SourceError(EdgefaceError):
-    """A camera or a video file gives no frames."""
 
 
 def redact(text: str) -> str:

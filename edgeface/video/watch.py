@@ -12,7 +12,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from edgeface.errors import OptionError
-from edgeface.options import check_range
+from edgeface.options import DEFAULT_PATIENCE, check_range
 from edgeface.video.batching import Batcher, Bell, Lane
 from edgeface.video.events import Event, FrameResult, SourceStats
 from edgeface.video.feed import Feed
@@ -48,7 +48,7 @@ class Watch:
         pipeline: "Pipeline",
         *sources: SourceLike | Iterable[SourceLike],
         rotation: int = 0,
-        patience: float = 2.0,
+        patience: float = DEFAULT_PATIENCE,
         embed_all: bool = False,
         outputs: Iterable[Output] = (),
     ) -> None:

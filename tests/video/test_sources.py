@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import edgeface
-from edgeface.video import Source, SourceError, capture
+from edgeface import SourceError
+from edgeface.video import Source, capture
 from edgeface.video.buffers import MOST, Buffers
 from edgeface.video.sources import gather, redact
 from tests.helpers import OBAMA_SPEAKING

@@ -10,7 +10,6 @@ from edgeface import geometry
 from edgeface.arrays import Floats, Pixels
 from edgeface.backends.base import Descriptions, Runtime
 from edgeface.backends.cpu.network import LIBRARY, Network
-from edgeface.errors import OptionError
 from edgeface.frames import Frame
 from edgeface.gallery.index import CANDIDATES, Index
 from edgeface.hardware import cpu_cores, cpu_name
@@ -24,8 +23,6 @@ class CpuBackend:
     max_frames = 8
 
     def __init__(self, pack: Pack, precision: Precision) -> None:
-        if precision == "fp16":
-            raise OptionError("The CPU has no FP16 path. Use precision 'auto', 'fp32' or 'int8'.")
         self.runtime = Runtime("cpu", precision, LIBRARY, f"{cpu_name()}, {cpu_cores()} cores")
         self._manifest = pack.manifest
         self._networks = {stage: Network(pack, stage, precision) for stage in pack.stages}
