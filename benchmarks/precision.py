@@ -80,7 +80,7 @@ def main(photos: Path, pack: Path | None = None) -> None:
             "INT8": Network(opened, stage, "int8"),
             "INT8 by quantize_static": peer(draft, batches),
         }
-        count, _, height, width = Shapes(opened.manifest, opened.manifest.detector.size, 0).profile(stage)[1]
+        count, _, height, width = Shapes(opened, opened.manifest.detector.size, 0).profile(stage)[1]
         times = median_milliseconds(runs, np.resize(batches[0], (count, height, width, 3)))
         for precision in ("fp16", "int8"):
             run, _ = simulate(draft, calibration, precision, "tensorrt-typed")

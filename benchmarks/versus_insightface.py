@@ -1,15 +1,15 @@
 """One decoded frame, to embeddings by InsightFace and to names by edgeface, taking turns in one run.
 
     pip install insightface==2.1
-    python benchmarks/versus_insightface.py FRAME DETECTOR.onnx EMBEDDER.onnx
+    python benchmarks/versus_insightface.py FRAME MODELS
 
-InsightFace runs at its fastest: the two given models only, and the same detector input as edgeface.
+InsightFace runs at its fastest: MODELS is a folder with only a detector and an embedder, and the detector's
+input is the same as edgeface's.
 """
 
 import contextlib
 import statistics
 import sys
-import tempfile
 from pathlib import Path
 
 import typer
@@ -26,15 +26,15 @@ def open_insightface(models, frame, on_gpu):
     from insightface.app import FaceAnalysis
 
     canvas = letterbox(*frame.shape[:2], 640, 64).canvas
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
-        for model in models:
-            (Path(folder) / model.name).symlink_to(model.resolve())
-        peer = FaceAnalysis(folder, providers=["CUDAExecutionProvider" if on_gpu else "CPUExecutionProvider"])
+    with contextlib.redirect_stdout(sys.stderr):
+        peer = FaceAnalysis(
+            str(models.resolve()), providers=["CUDAExecutionProvider" if on_gpu else "CPUExecutionProvider"]
+        )
         peer.prepare(0 if on_gpu else -1, det_size=(canvas.width, canvas.height))
     return peer
 
 
-def main(photo: Path, models: list[Path], device: DeviceOption = "auto", precision: PrecisionOption = "auto"):
+def main(photo: Path, models: Path, device: DeviceOption = "auto", precision: PrecisionOption = "auto"):
     frame = edgeface.read_image(photo)
     with edgeface.Pipeline(device=device, precision=precision) as pipeline:
         add_made_up_people(pipeline, 10_000)

@@ -45,7 +45,7 @@ def main(
     family, network = load_checkpoint(checkpoint, stage)
     with tempfile.TemporaryDirectory() as folder:
         pack = edgeface.convert(out=folder, calibrate=calibrate, **{stage: checkpoint}).pack
-        shape = Shapes(pack.manifest, 640, 0).profile(stage)[1]
+        shape = Shapes(pack, 640, 0).profile(stage)[1]
         eager = eager_milliseconds(network, shape, device)
         print(f"{family.name} on {list(shape)}, PyTorch {torch.__version__}: {eager:.2f} ms")
         for precision in ["fp16" if device == "cuda" else "fp32", *["int8"] * bool(calibrate)]:

@@ -1,3 +1,6 @@
+import os
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -8,20 +11,20 @@ from edgeface.pack import Pack
 
 
 def test_any_frame_fits_its_canvas_and_the_engine_and_is_never_enlarged():
-    random, manifest = np.random.default_rng(0), Pack().manifest
+    random, pack = np.random.default_rng(0), Pack()
     for height, width, size in random.integers((1, 1, 64), (5000, 5000, 2000), (300, 3)).tolist():
         picture, canvas = geometry.letterbox(height, width, size, 64)
         assert max(picture) == min(size, max(height, width))
         assert all(
             side % 64 == 0 and 0 <= side - part < 64 for side, part in zip(canvas, picture, strict=True)
         )
-        least, usual, most = Shapes(manifest, size, 4 << 30).profile("detector")
+        least, usual, most = Shapes(pack, size, 4 << 30).profile("detector")
         assert np.all(np.diff([least, (1, 3, *canvas), most], axis=0) >= 0)
         assert np.all(np.diff([least, usual, most], axis=0) >= 0)
 
 
 def test_jobs_are_cut_without_gaps_or_padding():
-    sizes = Shapes(Pack().manifest, 640, 80 << 30).face_batches
+    sizes = Shapes(Pack(), 640, 80 << 30).face_batches
     for total in range(200):
         assert [n for start, count in cut(total, sizes) for n in range(start, start + count)] == [
             *range(total)
@@ -48,3 +51,10 @@ def test_a_crop_is_centred_on_its_box():
     maps = geometry.crop_maps(np.float32([[10, 20, 50, 110]]), 80, 1.5)
     corners = geometry.points_in_frame(np.float32([[[0, 0], [0.5, 0.5], [1, 1]]]), maps, 80)
     np.testing.assert_allclose(corners[0], [[-15, 20], [30, 65], [75, 110]], atol=1e-4)
+
+
+def test_a_large_detector_takes_one_frame_at_a_time(tmp_path):
+    pack = Pack(shutil.copytree(Pack().folder, tmp_path / "pack"))
+    assert Shapes(pack, 640, 80 << 30).frame_batches == (16, 4, 1)
+    os.truncate(pack.folder / "detector.onnx", 200_000_000)
+    assert Shapes(pack, 640, 80 << 30).frame_batches == (1,)

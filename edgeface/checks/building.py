@@ -43,7 +43,7 @@ def build(
                 assert error.check
                 yield error.check
                 continue
-            usual = Shapes(pack.manifest, size, 0).profile(stage)[1]
+            usual = Shapes(pack, size, 0).profile(stage)[1]
             check = replace(built.check(), milliseconds=built.milliseconds(usual))
         if not check.passed:  # it passed once, but the driver or the hardware has changed
             built.entry.path.unlink(missing_ok=True)
@@ -71,7 +71,7 @@ def _engine(pack: Pack, stage: Stage, precision: Precision, detect_size: int, ow
     owner.enter_context(gpu.current())
     from edgeface.backends.cuda.engines import Engine
 
-    return Engine(gpu, pack, stage, precision, Shapes(pack.manifest, detect_size, gpu.memory))
+    return Engine(gpu, pack, stage, precision, Shapes(pack, detect_size, gpu.memory))
 
 
 def _export(lowering: Lowering, plan: bytes, folder: Path) -> None:

@@ -78,7 +78,7 @@ def guess_tail(scores: Floats) -> tuple[float, float]:
     middle = float(np.median(spread))
     deviation = math.sqrt(np.mean((spread[spread <= middle] - middle) ** 2))
     # A normal tail reaches one in a million at 4.75 deviations. Faces' tails are longer.
-    rise = max(7 * deviation, 0.55)
+    rise = max(7 * deviation, 0.62)
     return math.tanh(max(middle, 0) + rise), rise / 10
 
 

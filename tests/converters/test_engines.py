@@ -36,7 +36,7 @@ def assert_engines_build(source, folder):
         images = cv2.resize(cv2.imread(str(OBAMA)), (side, side))[None]
         int8 = choose_scales(Draft.load(pack.graph(stage)), [images], stage)
         pack.set_calibration(stage, msgspec.json.encode(Calibration(int8=int8)), b"")
-    options = BuildOptions(*Shapes(pack.manifest, 640, 4 << 30).profile(stage), capability=86)
+    options = BuildOptions(*Shapes(pack, 640, 4 << 30).profile(stage), capability=86)
     for precision in ("fp16", "int8"):
         assert build_engine(Lowering(pack, stage, precision, "tensorrt-typed"), options)
 

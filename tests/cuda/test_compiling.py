@@ -38,6 +38,6 @@ def test_tensorrt_rtx_builds_the_builtin_engines(stage):
     from edgeface.backends.cuda.shapes import Shapes
 
     pack = Pack()
-    options = BuildOptions(*Shapes(pack.manifest, 640, 24 << 30).profile(stage), capability=89)
+    options = BuildOptions(*Shapes(pack, 640, 24 << 30).profile(stage), capability=89)
     half, full = (build_engine(Lowering(pack, stage, kind, TARGET), options) for kind in ("fp16", "fp32"))
     assert len(half) < 0.8 * len(full)

@@ -49,7 +49,7 @@ def _calibrate_stage(pack: Pack, stage: Stage, photos: Sequence[Path]) -> None:
     draft = Draft.load(pack.graph(stage))
     if sum(values.size for values in draft.weights.values()) > _LARGE_NETWORK:
         batches = samples.spread(batches, _LARGE_NETWORK_BATCHES[stage])
-    with progress(f"Finding the {stage}'s layers that overflow FP16"):
+    with progress(f"Finding the layers of the {stage} that overflow FP16"):
         hard_cases = samples.demo_batches(pack, stage)
         # From the graph as it is stored, so that every rewrite is checked against it.
         outputs = open_session(draft.encode()).run(OUTPUTS[stage], {INPUT: planar(hard_cases[0])})

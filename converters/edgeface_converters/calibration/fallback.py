@@ -71,7 +71,7 @@ def keep_from_int8(
         ]
         return bool(np.concatenate(figures).mean() >= INT8_AIMS[stage])
 
-    with progress(f"Choosing the {stage}'s layers to keep out of INT8"):
+    with progress(f"Choosing the layers of the {stage} to keep out of INT8"):
         count = _fewest(lambda n: passes(n, "onnxruntime") and passes(n, "tensorrt-typed"), 0, len(ranked))
     return keeping(count)
 

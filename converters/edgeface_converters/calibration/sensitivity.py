@@ -50,7 +50,7 @@ def rank_layers(draft: Draft, int8: Int8, reference: Reference) -> list[str]:
         }
         return agreements(reference.stage, session.run(None, fed | trial), reference.outputs).mean()
 
-    description = f"Finding the {reference.stage}'s layers that lose most in INT8"
+    description = f"Finding the layers of the {reference.stage} that lose most in INT8"
     figures = {name: agreement(layers[name]) for name in track(layers, description)}
     return sorted(figures, key=figures.__getitem__)
 

@@ -38,7 +38,7 @@ class CudaBackend:
     def __init__(self, gpu: Gpu, pack: Pack, precision: Precision, detect_size: int) -> None:
         self.runtime = Runtime("cuda", precision, LIBRARY, gpu.name)
         self._gpu, self._manifest, owner = gpu, pack.manifest, gpu.resources
-        shapes = Shapes(pack.manifest, detect_size, gpu.memory)
+        shapes = Shapes(pack, detect_size, gpu.memory)
         self._frame_batches, self._face_batches = shapes.frame_batches, shapes.face_batches
         self._kernels = Kernels(gpu)
         self._engines = {stage: Engine(gpu, pack, stage, precision, shapes) for stage in pack.stages}

@@ -156,10 +156,10 @@ class Engine:
 def _options(gpu: Gpu, shapes: Shapes, stage: Stage) -> BuildOptions:
     least, usual, most = shapes.profile(stage)
     if stage == "detector":  # however small the frames are to be, the reference image must fit
-        spec = shapes.manifest.detector
+        spec = shapes.pack.manifest.detector
         side = max(most[2], round_up(min(REFERENCE_SIDE, spec.size), spec.step))
         most = (*most[:2], side, side)
-    return BuildOptions(least, usual, most, gpu.capability, min(1 << 30, gpu.memory // 8))
+    return BuildOptions(least, usual, most, gpu.capability, gpu.memory // 4)
 
 
 class Execution:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from edgeface.geometry import ALIGNED_SIZE, letterbox, round_up
-from edgeface.pack import Manifest, Stage
+from edgeface.pack import Pack, Stage
 
 Shape = tuple[int, int, int, int]
 
@@ -12,16 +12,19 @@ Shape = tuple[int, int, int, int]
 _FRAME_BATCHES = (16, 4, 1)
 _FACE_BATCHES = (64, 32, 16, 8, 7, 6, 5, 4, 3, 2, 1)
 _SMALL_GPU = 12 << 30  # on a Jetson, this memory is the CPU's too
+_LARGE_DETECTOR = 50 << 20  # one frame fills the GPU, and a batch would only take gigabytes
 
 
 @dataclass(frozen=True)
 class Shapes:
-    manifest: Manifest
+    pack: Pack
     detect_size: int
     gpu_memory: int
 
     @property
     def frame_batches(self) -> tuple[int, ...]:
+        if (self.pack.folder / "detector.onnx").stat().st_size > _LARGE_DETECTOR:
+            return (1,)
         pixels = (4 if self.gpu_memory < _SMALL_GPU else 16) * 640**2
         return tuple(count for count in _FRAME_BATCHES if count == 1 or count * self._side**2 <= pixels)
 
@@ -32,17 +35,19 @@ class Shapes:
     def profile(self, stage: Stage) -> tuple[Shape, Shape, Shape]:
         """The least, usual and greatest input. The usual work is one 16:9 frame with eight faces."""
         if stage == "detector":
-            step, side = self.manifest.detector.step, self._side
+            step, side = self.pack.manifest.detector.step, self._side
             usual = letterbox(9 * side, 16 * side, self.detect_size, step).canvas
             return (1, 3, step, step), (1, 3, *usual), (self.frame_batches[0], 3, side, side)
         side = (
-            self.manifest.landmarks.size if stage == "landmarks" and self.manifest.landmarks else ALIGNED_SIZE
+            self.pack.manifest.landmarks.size
+            if stage == "landmarks" and self.pack.manifest.landmarks
+            else ALIGNED_SIZE
         )
         return (1, 3, side, side), (8, 3, side, side), (self.face_batches[0], 3, side, side)
 
     @property
     def _side(self) -> int:
-        return round_up(self.detect_size, self.manifest.detector.step)
+        return round_up(self.detect_size, self.pack.manifest.detector.step)
 
 
 def cut(total: int, sizes: tuple[int, ...]) -> Iterator[tuple[int, int]]:

@@ -129,7 +129,7 @@ class _Config:
         self.features.add(feature.name)
 
     def set_memory_pool_limit(self, pool, size):
-        assert size <= 1 << 30
+        assert size <= 2 << 30, "a quarter of the emulated GPU"
 
     def set_tactic_sources(self, mask):
         assert isinstance(mask, int)
