@@ -22,7 +22,7 @@ _BLOCK = 1024  # rows whose working copies fit the cache
 
 
 @cache
-def layout(dimensions: int) -> np.dtype[np.void]:
+def layout(dimensions: int) -> "np.dtype[np.void]":
     """A centre as it is stored: how many photos it stands for, and its direction."""
     return np.dtype([("photos", "<u2"), ("code", "i1", (dimensions,))])
 
