@@ -16,6 +16,7 @@ ImageLike = Photo | Pixels | CudaArray | NV12
 
 # Pillow knows many more, some of which run other programs.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
+_STRIP_ROWS = 64  # copying a whole photo out of Pillow at once takes as long as decoding it
 _PHOTO_TYPES = (str, os.PathLike, bytes, bytearray, memoryview, Image.Image)
 
 
@@ -80,5 +81,9 @@ def _pixels(picture: Image.Image) -> Pixels:
         picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
     if picture.mode != "RGB":
         picture = picture.convert("RGBA" if "transparency" in picture.info else "RGB").convert("RGB")
-    pixels = bytearray(picture.tobytes("raw", "BGR"))
-    return np.frombuffer(pixels, np.uint8).reshape(picture.height, picture.width, 3)
+    width, height = picture.size
+    pixels = np.empty((height, width, 3), np.uint8)
+    for top in range(0, height, _STRIP_ROWS):
+        strip = picture.crop((0, top, width, min(top + _STRIP_ROWS, height))).tobytes("raw", "BGR")
+        pixels[top : top + _STRIP_ROWS] = np.frombuffer(strip, np.uint8).reshape(-1, width, 3)
+    return pixels
