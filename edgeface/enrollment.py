@@ -10,7 +10,7 @@ import numpy as np
 
 from edgeface.arrays import Floats
 from edgeface.chain import Chain
-from edgeface.enrollment_options import Check, FaceChoice
+from edgeface.enrollment_options import Check, FaceChoice, checks_of
 from edgeface.errors import EdgefaceError, EnrollmentError, FaceError
 from edgeface.face import Face
 from edgeface.gallery.centres import SOMEONE_ELSE, unit
@@ -115,9 +115,7 @@ def enroll_samples(
 ) -> Enrollment:
     """Add the samples that pass the checks to a person, in one write. Their order decides nothing."""
     name, gallery = checked_name(name), chain.gallery
-    allow = {allow} if isinstance(allow, str) else set(allow)  # type: ignore[arg-type]
-    for check in allow:
-        check_choice("allow", check, Check)
+    allow = checks_of(allow)
     samples = [each for each in offers if isinstance(each, Sample)]
     refused = [each for each in offers if isinstance(each, Refusal)]
 

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from edgeface.cli import options
+from edgeface.cli.enroll import AllowOption
 from edgeface.cli.output import Report, complain, note
+from edgeface.enrollment_options import Check, checks_of
 from edgeface.errors import EnrollmentError, OptionError
 
 if TYPE_CHECKING:
@@ -26,10 +28,7 @@ def cluster(
     enroll: Annotated[
         bool, typer.Option("--enroll", help="With no PHOTOS: enrol the groups that names.txt names.")
     ] = False,
-    allow: Annotated[
-        list[str] | None,
-        typer.Option(metavar="CHECK", help="With --enroll, waive a check, as `edgeface enroll` does."),
-    ] = None,
+    allow: AllowOption = None,
     labelled: Annotated[
         bool, typer.Option("--labelled", help="PHOTOS has a folder per person: list the misfiled photos.")
     ] = False,
@@ -70,7 +69,7 @@ def cluster(
     if enroll == bool(paths):
         raise OptionError("Give PHOTOS to group. Once you have named some groups, give --enroll alone.")
     if not paths:
-        raise typer.Exit(1 if _enroll(out, pack, gallery, allow or [], as_json) else 0)
+        raise typer.Exit(1 if _enroll(out, pack, gallery, checks_of(allow or ()), as_json) else 0)
     embedders = [each.manifest.embedder for each in packs]
     spaces = [embedder.space for embedder in embedders]
     trained = _load_mediator(mediator, spaces) if mediator else None
@@ -166,7 +165,7 @@ def _report_doubts(
     return len(doubts)
 
 
-def _enroll(out: Path, pack: Path | None, gallery: Path, allow: list[Any], as_json: bool) -> int:
+def _enroll(out: Path, pack: Path | None, gallery: Path, allow: set[Check], as_json: bool) -> int:
     from edgeface import Pipeline
     from edgeface.clustering.folder import enroll_group
     from edgeface.clustering.review import NAMES, read_names

@@ -1,13 +1,21 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
 from edgeface.cli import options
 from edgeface.cli.gallery import parse_metadata
 from edgeface.cli.output import Report, complain, note
-from edgeface.enrollment_options import Check, FaceChoice
+from edgeface.enrollment_options import Check, FaceChoice, checks_of
 from edgeface.errors import ImageError, OptionError
+
+# Text, because older releases of Typer fail on a list of `Literal`s.
+AllowOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar=f"<{'|'.join(get_args(Check))}>", help="An enrolment check to waive. Can be repeated."
+    ),
+]
 
 
 def enroll(
@@ -16,7 +24,7 @@ def enroll(
     ],
     paths: Annotated[list[Path] | None, typer.Argument(help="That person's photos.", readable=False)] = None,
     face: Annotated[FaceChoice, typer.Option(help="Which face to take from a photo of several.")] = "only",
-    allow: Annotated[list[Check] | None, typer.Option(help="A check to waive. Can be repeated.")] = None,
+    allow: AllowOption = None,
     metadata: Annotated[str | None, typer.Option(help="A JSON object to keep with the person.")] = None,
     as_json: options.JsonOption = False,
     gallery: options.GalleryOption = options.DEFAULT_GALLERY,
@@ -30,9 +38,10 @@ def enroll(
     from edgeface.bulk_enrollment import enroll_photos
 
     named, fields = _named_photos(who, paths), None if metadata is None else parse_metadata(metadata)
+    waived = checks_of(allow or ())
     report, accepted = Report(as_json, name=20, result=10, quality=7, file=0), 0
     with Pipeline(gallery, pack=pack, device=device, precision=precision, min_score=min_score) as pipeline:
-        for done in enroll_photos(pipeline.chain, named, face=face, allow=allow or (), metadata=fields):
+        for done in enroll_photos(pipeline.chain, named, face=face, allow=waived, metadata=fields):
             accepted += len(done.accepted)
             for file, _, quality, _ in done.accepted:
                 report.add(

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -81,7 +81,7 @@ def write_review(work: WorkFile, collection: Collection, numbers: Ints, out: Pat
     return len(groups)
 
 
-def enroll_group(work: WorkFile, number: int, name: str, chain: Chain, allow: Sequence[Check]) -> Enrollment:
+def enroll_group(work: WorkFile, number: int, name: str, chain: Chain, allow: Set[Check]) -> Enrollment:
     """Enrol the faces that pass enrolment's checks, unless the group as a whole is somebody else."""
     faces = work.group(number, chain.gallery.space.dimensions)
     if not faces.photos:
