@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -131,7 +132,7 @@ def import_people(
     from edgeface.gallery import Gallery
     from edgeface.pack import Pack
 
-    is_new = not gallery.exists()
+    is_new = not os.path.exists(gallery)  # noqa: PTH110
     with Gallery(gallery, space=Pack(pack).manifest.embedder if pack else None) as people:
         try:
             imported = people.import_from(file, mirror=mirror)
@@ -155,7 +156,7 @@ def parse_metadata(text: str) -> dict[str, Any]:
 def _existing(path: Path) -> "Gallery":
     from edgeface.gallery import Gallery
 
-    if not (path.exists() and path.stat().st_size):  # an empty file would be made a gallery of nobody
+    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises where permission is denied
         raise GalleryError(
             f"There is no gallery at {path}. Check the path, or make one with `edgeface enroll`."
         )

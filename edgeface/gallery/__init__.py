@@ -146,12 +146,15 @@ class Gallery:
 
     def backup(self, path: str | os.PathLike[str]) -> None:
         """Write a copy that is whole even while others enrol. An older copy is replaced in one step."""
-        with exchange.drafted(self._other_file(path), exchange.GALLERY_START) as draft, self._reading():
-            self._store.copy_to(draft)
+        with self._store_lock:
+            if self._store.in_transaction:  # SQLite would wait for its end for ever
+                raise GalleryError("A backup cannot be made inside a transaction. Make it before or after.")
+            with exchange.replacing(self._other_file(path), exchange.GALLERY_START) as draft, self._reading():
+                self._store.copy_to(draft, path)
 
     def export(self, path: str | os.PathLike[str], names: Iterable[str] | None = None) -> int:
         """Write everyone, or those named, as JSON Lines. Gives how many."""
-        records = self._records(names)
+        records = self._records([names] if isinstance(names, str) else names)
         exchange.write(self._other_file(path), self.space, records)
         return len(records)
 

@@ -1,7 +1,6 @@
 """Files that carry people between galleries. An export is JSON Lines: a header, then a person a line."""
 
-import os
-import tempfile
+import codecs
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from msgspec import Meta, Struct
 
 from edgeface.errors import GalleryError
 from edgeface.gallery.centres import MAX_CENTRES, MAX_PHOTOS, SOMEONE_ELSE, layout
+from edgeface.gallery.drafts import drafted
 from edgeface.gallery.person import Person, Record, checked_name, encode_metadata
 from edgeface.gallery.roster import Roster
 from edgeface.gallery.store import FORMAT, Store, check_format, check_space
@@ -49,7 +49,7 @@ class _Person(Struct):
 
 
 def write(file: Path, space: EmbedderSpec, records: Sequence[Record]) -> None:
-    with drafted(file, EXPORT_START) as draft, draft.open("wb") as lines:
+    with replacing(file, EXPORT_START) as draft, draft.open("wb") as lines:
         lines.write(msgspec.json.encode(_Header(FORMAT, space.space, space.dimensions, len(records))) + b"\n")
         for name, stored, metadata in records:
             centres = [
@@ -77,33 +77,20 @@ def check_same_person(file: object, here: Person, there: Person) -> None:
 
 
 @contextmanager
-def drafted(file: Path, start: bytes) -> Iterator[Path]:
+def replacing(file: Path, start: bytes) -> Iterator[Path]:
     """A private file that durably takes the place of `file`, which must be new or begin with `start`."""
     try:
         if file.exists() and not (file.is_file() and (not file.stat().st_size or _starts_with(file, start))):
             raise GalleryError(f"{file} is already there, and is of another kind. Choose another name.")
-        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".draft-") as folder:
-            draft = Path(folder, "draft")
-            draft.touch(0o600)
+        with drafted(file) as draft:
             yield draft
-            _sync(draft)
-            draft.replace(file)
-        _sync(file.parent)
     except OSError as error:
         raise GalleryError(f"Cannot write {file}: {error.strerror}. Choose another file.") from None
 
 
 def _starts_with(file: Path, start: bytes) -> bool:
     with file.open("rb") as content:
-        return content.read(len(start)) == start
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        return content.read(64).removeprefix(codecs.BOM_UTF8).startswith(start)
 
 
 def _read_gallery(file: Path, space: EmbedderSpec) -> list[Record]:
@@ -130,6 +117,10 @@ def _read_export(file: Path, space: EmbedderSpec) -> list[Record]:
                     raise ValueError(f"{record.name!r} appears twice")
         if header is None:
             raise ValueError("it is empty")
+    except UnicodeDecodeError:
+        raise GalleryError(
+            f"{file} is neither a gallery nor UTF-8 text. Check the path, or save it again as UTF-8."
+        ) from None
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise GalleryError(
             f"{file}, line {number}, is not as `edgeface gallery export` writes it: {error}. Export it again."
@@ -137,7 +128,7 @@ def _read_export(file: Path, space: EmbedderSpec) -> list[Record]:
     if len(records) != header.people:
         raise GalleryError(
             f"{file} holds {len(records):,} people, and its first line says {header.people:,}. "
-            "It may be cut short: copy it again."
+            "It may be cut short: copy it again. If you added or deleted lines, correct that count."
         )
     return list(records.values())
 

@@ -8,16 +8,18 @@ is deleted by the commit, which a write-ahead log would not be.
 import operator
 import os
 import sqlite3
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgeface.errors import GalleryError
+from edgeface.gallery.drafts import drafted, locked
 from edgeface.gallery.person import Record
 from edgeface.pack import EmbedderSpec, Pack
 
@@ -69,11 +71,14 @@ class Store:
         self._database: sqlite3.Connection | None = None
         self._seen: object = None
         self._closed = False
+        self.in_transaction = False
         try:
             with self._explained():
-                if not self._file or _claim(self._file):
-                    self._create(space or Pack().manifest.embedder)
-                self._connect()
+                if self._file:
+                    _make_if_missing(self._file, space)
+                else:
+                    _fill(self._open(wait=True), space)
+            self._connect()
         except BaseException:
             self.close()
             raise
@@ -83,29 +88,29 @@ class Store:
         assert self._space
         return self._space
 
-    @property
-    def in_transaction(self) -> bool:
-        return self._database is not None and self._database.in_transaction
-
     @contextmanager
     def transaction(self, *, write: bool = False, wait: bool = True) -> Iterator[None]:
         """All of the block's changes reach the disk, or none do. Within another, it is part of that one."""
-        with self._explained():
-            if not self.in_transaction:
-                with self._connect(wait) as database:
-                    database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                    yield
-                return
-            self._run("SAVEPOINT part")
-            try:
-                yield
-            except BaseException:
-                if self.in_transaction:  # a full disk may have ended it
-                    self._run("ROLLBACK TO part")
-                raise
-            finally:
-                if self.in_transaction:
-                    self._run("RELEASE part")
+        if nested := self.in_transaction:
+            self._check_not_undone()
+            begin, keep, undo = "SAVEPOINT part", "RELEASE part", ["ROLLBACK TO part", "RELEASE part"]
+        else:
+            self._connect(wait)
+            begin, keep, undo = "BEGIN IMMEDIATE" if write else "BEGIN", "COMMIT", ["ROLLBACK"]
+        try:
+            self.in_transaction = True
+            self._run(begin)
+            yield
+            self._check_not_undone()
+            self._run(keep)
+        except BaseException:
+            if self._database and self._database.in_transaction:
+                with suppress(GalleryError):  # Ctrl-C may come just after the release
+                    for statement in undo:
+                        self._run(statement)
+            raise
+        finally:
+            self.in_transaction = nested
 
     def digest(self) -> int:
         return self._number("SELECT digest FROM about")
@@ -117,20 +122,23 @@ class Store:
         return [id_ for (id_,) in self._run("SELECT erases FROM log WHERE id > ? AND erases", after)]
 
     def entries_after(self, after: int) -> Iterator[Entries]:
-        cursor = self._run(f"SELECT id, name, centres, metadata FROM log WHERE id > ? AND {_LIVE}", after)
-        while rows := cursor.fetchmany(_PAGE):
+        query = f"SELECT id, name, centres, metadata FROM log WHERE id > ? AND {_LIVE} ORDER BY id LIMIT ?"
+        while rows := self._run(query, after, _PAGE):
             ids, names, centres, metadata = zip(*rows, strict=True)
             try:
                 checksums = np.fromiter(_checksums(ids, names, centres, metadata), np.int64, len(ids))
             except TypeError:
                 raise self.damaged("an entry is garbled") from None
+            if ids[-1] <= after:
+                raise self.damaged("its entries are out of order")
             yield Entries(ids, names, centres, checksums)
+            after = ids[-1]
 
     def records(self) -> Iterator[Record]:
         return map(Record._make, self._run(f"SELECT name, centres, metadata FROM log WHERE {_LIVE}"))
 
     def record(self, id_: int) -> Record:
-        return Record(*self._run("SELECT name, centres, metadata FROM log WHERE id = ?", id_).fetchone())
+        return Record(*self._run("SELECT name, centres, metadata FROM log WHERE id = ?", id_)[0])
 
     def replace(self, old: Sequence[int], new: Sequence[Record]) -> None:
         """Erase the entries with the ids `old`, and append `new`."""
@@ -149,14 +157,15 @@ class Store:
             first = self.last_id() + 1
             columns = range(first, first + len(new)), *zip(*new, strict=True)
             change += sum(_checksums(*columns))
-            self._database.executemany(
-                "INSERT INTO log VALUES (?, ?, ?, ?, NULL)", zip(*columns, strict=True)
-            )
+            with self._explained():
+                self._database.executemany(
+                    "INSERT INTO log VALUES (?, ?, ?, ?, NULL)", zip(*columns, strict=True)
+                )
         self._run("UPDATE about SET digest = digest + ?, waste = waste + ?", change, len(old))
 
     def compact_if_wasteful(self, people: int) -> None:
         """Drop erased entries once they take a thirty-second of the file. Without room for it, leave them."""
-        with suppress(GalleryError), self._explained():
+        with suppress(GalleryError):
             with self.transaction(write=True, wait=False):
                 if self._number("SELECT waste FROM about") <= 8 + people // 32:
                     return
@@ -167,12 +176,12 @@ class Store:
             self._run("UPDATE about SET waste = 0")  # last, so that an interrupted compaction is repeated
 
     def check(self) -> None:
-        if (verdict := self._run("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+        if (verdict := self._run("PRAGMA integrity_check(1)")[0][0]) != "ok":
             raise self.damaged(verdict.splitlines()[-1])
 
-    def copy_to(self, file: Path) -> None:
+    def copy_to(self, file: Path, label: object) -> None:
         assert self._database
-        with closing(sqlite3.connect(file)) as copy:
+        with self._explained(f"copy {self.label} to {label}"), closing(sqlite3.connect(file)) as copy:
             self._database.backup(copy)
 
     def damaged(self, cause: object) -> GalleryError:
@@ -188,25 +197,25 @@ class Store:
             self._database.close()
             self._database = None
 
-    def _create(self, space: EmbedderSpec) -> None:
-        with self._open(wait=True) as database:
-            database.execute("BEGIN IMMEDIATE")
-            if not self._number("SELECT count(*) FROM sqlite_master"):  # another process may have been first
-                for statement in _SCHEMA:
-                    database.execute(statement)
-                self._run("INSERT INTO about VALUES (?, ?, 0, 0)", space.space, space.dimensions)
+    def _check_not_undone(self) -> None:
+        """A full disk can end a transaction. If the block carries on, it must not seem to succeed."""
+        self.check_open()
+        if not (self._database and self._database.in_transaction):
+            raise GalleryError(
+                f"A write to {self.label} failed, which undid the whole transaction. Make its changes again."
+            )
 
-    def _connect(self, wait: bool = True) -> sqlite3.Connection:
-        """The connection, opened again if the file has changed, since a copy may have been put over it."""
+    def _connect(self, wait: bool = True) -> None:
+        """Open the file again if it has changed, since a copy may have been put over it."""
         self.check_open()
         state = self._file and _state(self._file)
         if self._database and state == self._seen and self._space:
             self._run(f"PRAGMA busy_timeout = {PATIENCE_MS * wait}")
-            return self._database
-        database = self._open(wait)
+            return
+        with self._explained():
+            self._open(wait)
         self._identify()
         self._seen = state
-        return database
 
     def _open(self, wait: bool) -> sqlite3.Connection:
         if self._database:
@@ -231,7 +240,7 @@ class Store:
         if self._number("PRAGMA application_id") != APPLICATION_ID:
             raise self._foreign()
         check_format(self.label, self._number("PRAGMA user_version"))
-        space, dimensions = self._run("SELECT space, dimensions FROM about").fetchone() or (None, None)
+        (space, dimensions), *_ = self._run("SELECT space, dimensions FROM about") or [(None, None)]
         if not (isinstance(space, str) and isinstance(dimensions, int) and dimensions > 0):
             raise self.damaged("it does not name its embedder")
         self._space = self._space or EmbedderSpec(space=space, dimensions=dimensions)
@@ -242,15 +251,19 @@ class Store:
             f"{self.label} is not an edgeface gallery, or its header is damaged. Check the path."
         )
 
-    def _run(self, statement: str, *values: object) -> sqlite3.Cursor:
+    def _run(self, statement: str, *values: object) -> list[Any]:
         assert self._database
-        return self._database.execute(statement, values)
+        with self._explained():
+            return self._database.execute(statement, values).fetchall()
 
     def _number(self, query: str) -> int:
-        return self._run(query).fetchone()[0]
+        if not (rows := self._run(query)):
+            raise self.damaged("a row is missing")
+        return rows[0][0]
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, task: str = "") -> Iterator[None]:
+        """Only around calls to SQLite, so that errors from a caller's own database pass unchanged."""
         try:
             yield
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
@@ -260,7 +273,7 @@ class Store:
             for sign, remedy in _REMEDIES.items():
                 if sign in cause:
                     kind = BusyError if sign == "locked" else GalleryError
-                    raise kind(f"Cannot use {self.label}: {cause}. {remedy}") from None
+                    raise kind(f"Cannot {task or f'use {self.label}'}: {cause}. {remedy}") from None
             raise self.damaged(cause) from None
 
 
@@ -285,23 +298,29 @@ def _checksums(
     return map(crc32, centres, map(crc32, map(str.encode, map(operator.add, names, metadata)), ids))
 
 
-def _claim(file: Path) -> bool:
-    """Make a private file if there is none. True if the file is empty."""
+def _make_if_missing(file: Path, space: EmbedderSpec | None) -> None:
+    """A new gallery appears whole, so an empty file is always one that has lost its people."""
     try:
+        if file.exists():
+            return
+        file = Path(os.path.realpath(file))  # a link stays a link
         with suppress(FileExistsError):
             file.parent.mkdir(parents=True, exist_ok=True)
-        if not file.exists():
-            file.touch(0o600)
-        if not file.is_file():
-            raise GalleryError(f"{file} is not a file. Give the gallery a name such as people.db.")
-        # A crash while the file was being made leaves a journal, which rolls it back to nothing.
-        with suppress(sqlite3.Error), closing(sqlite3.connect(file)) as database:
-            database.execute("PRAGMA user_version")
-        if empty := file.stat().st_size == 0:
-            file.chmod(0o600)
+        with locked(file.parent):
+            if not file.exists():  # another process may have been first
+                Path(f"{file}-journal").unlink(missing_ok=True)  # a deleted gallery's would be played back
+                with drafted(file) as draft, closing(sqlite3.connect(draft)) as database:
+                    _fill(database, space)
     except (OSError, ValueError) as error:
         raise _unreachable(file, error) from None
-    return empty
+
+
+def _fill(database: sqlite3.Connection, space: EmbedderSpec | None) -> None:
+    space = space or Pack().manifest.embedder
+    for statement in ("BEGIN", *_SCHEMA):
+        database.execute(statement)
+    database.execute("INSERT INTO about VALUES (?, ?, 0, 0)", (space.space, space.dimensions))
+    database.commit()
 
 
 def _state(file: Path) -> tuple[int, int, int]:
@@ -309,6 +328,12 @@ def _state(file: Path) -> tuple[int, int, int]:
         status = os.stat(file)  # noqa: PTH116 - twice as quick
     except OSError as error:
         raise _unreachable(file, error) from None
+    if not stat.S_ISREG(status.st_mode):
+        raise GalleryError(f"{file} is not a file. Give the gallery a name such as people.db.")
+    if not status.st_size:
+        raise GalleryError(
+            f"{file} is an empty file. Restore it from a backup, or delete it to start afresh."
+        )
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 

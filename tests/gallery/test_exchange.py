@@ -59,7 +59,7 @@ def test_a_namesake_is_not_overwritten(export):
         (lambda text: text + text.splitlines()[1], "appears twice"),
         (lambda text: text.replace(b'"code":"', b'"code":"AAAA'), "256 values"),
         (lambda text: text.replace(b'gallery":1', b'gallery":2'), "format 2"),
-        (lambda text: b"\xff\xd8\xff", "line 1"),
+        (lambda text: b"\xff\xd8\xff", "nor UTF-8 text"),
         (lambda text: b"", "empty"),
     ],
 )

@@ -4,6 +4,7 @@ import sqlite3
 import stat
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -131,6 +132,7 @@ def test_a_camera_carries_on_while_the_file_is_locked_or_gone(path, caplog):
         (lambda path: shutil.copy(OBAMA, path), "is not an edgeface gallery"),
         (lambda path: (path.unlink(), sql(path, "CREATE TABLE log (x)")), "is not an edgeface gallery"),
         (lambda path: sql(path, "PRAGMA user_version = 2"), "has format 2.*Upgrade"),
+        (lambda path: os.truncate(path, 0), "is an empty file"),
         (lambda path: os.truncate(path, 9000), "is damaged"),
         (lambda path: sql(path, "DELETE FROM log WHERE id = 7"), "is damaged"),
         (lambda path: sql(path, "UPDATE log SET centres = 1 WHERE id = 7"), "is damaged"),
@@ -200,6 +202,56 @@ except edgeface.GalleryError as error:
         assert copy.read_bytes() == path.read_bytes()
     assert message in output
     assert output.endswith(" 40 40\n")
+
+
+def test_a_transaction_that_a_full_disk_undid_cannot_carry_on(path):
+    with Gallery(path) as gallery:
+        with pytest.raises(GalleryError, match="undid the whole transaction"), gallery.transaction():
+            gallery.remove(NAMES[0])
+            gallery._store._run("PRAGMA max_page_count = 1")
+            with pytest.raises(GalleryError, match="disk is full"):
+                gallery.add("Long", FACES[0], metadata={"note": "x" * 100_000})
+            gallery.remove(NAMES[1])
+        assert gallery.names() == NAMES
+
+
+def test_an_error_of_the_callers_own_database_passes_unchanged(path):
+    with Gallery(path) as gallery:
+        with pytest.raises(sqlite3.OperationalError, match="no such table"), gallery.transaction():
+            gallery.remove(NAMES[0])
+            sql(":memory:", "DELETE FROM badges")
+        assert gallery.names() == NAMES
+
+
+def test_a_backup_inside_a_transaction_is_refused(path):
+    with (
+        Gallery(path) as gallery,
+        gallery.transaction(),
+        pytest.raises(GalleryError, match="before or after"),
+    ):
+        gallery.backup(path.with_name("copy.db"))
+
+
+def test_many_that_make_one_gallery_at_once_lose_nobody(tmp_path):
+    def join(number):
+        with Gallery(tmp_path / "link.db") as gallery:
+            gallery.add(NAMES[number], FACES[number])
+
+    (tmp_path / "link.db").symlink_to("new/people.db")
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(join, range(8)))
+    assert Gallery(tmp_path / "new/people.db").names() == NAMES[:8]
+    assert os.listdir(tmp_path / "new") == ["people.db"]  # noqa: PTH208
+
+
+def test_a_deleted_gallerys_journal_does_not_spoil_the_next(path):
+    journal = Path(f"{path}-journal")
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("PRAGMA synchronous = OFF; BEGIN; DELETE FROM about")
+        left = journal.read_bytes()
+    path.unlink()
+    journal.write_bytes(left)
+    assert not len(Gallery(path))
 
 
 def test_kills_during_writes_lose_nothing():
