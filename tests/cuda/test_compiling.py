@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from edgeface.backends.cuda.shapes import Shapes
 from edgeface.errors import DeviceError
 from edgeface.pack import Pack
 from edgeface.precision import Lowering
@@ -31,13 +32,31 @@ def test_cmake_compiles_them_under_the_name_that_the_runtime_looks_for(tmp_path)
     assert b"letterbox" in (tmp_path / kernels.precompiled_name()).read_bytes()
 
 
-@pytest.mark.parametrize("stage", Pack().stages)
-def test_tensorrt_rtx_builds_the_builtin_engines(stage):
+@pytest.fixture
+def builder():
     pytest.importorskip("tensorrt_rtx")
-    from edgeface.backends.cuda.builder import TARGET, BuildOptions, build_engine
-    from edgeface.backends.cuda.shapes import Shapes
+    from edgeface.backends.cuda import builder
 
+    if not builder.IS_RTX:
+        pytest.skip("TensorRT hides TensorRT-RTX")
+    return builder
+
+
+@pytest.mark.parametrize(("stage", "capability"), [("detector", 89), ("landmarks", 86), ("embedder", 90)])
+def test_tensorrt_rtx_builds_the_builtin_engines(builder, stage, capability):
     pack = Pack()
-    options = BuildOptions(*Shapes(pack, 640, 24 << 30).profile(stage), capability=89)
-    half, full = (build_engine(Lowering(pack, stage, kind, TARGET), options) for kind in ("fp16", "fp32"))
+    options = builder.BuildOptions(*Shapes(pack, 640, 24 << 30).profile(stage), capability)
+    lowerings = (Lowering(pack, stage, kind, builder.TARGET) for kind in ("fp16", "fp32"))
+    half, full = (builder.build_engine(lowering, options) for lowering in lowerings)
     assert len(half) < 0.8 * len(full)
+
+
+def test_every_layer_of_the_norm_is_pinned(builder):
+    lowered = Lowering(Pack(), "embedder", "fp16", "tensorrt-flags").run()
+    network = builder.trt.Builder(builder.LOGGER).create_network()
+    parser = builder.trt.OnnxParser(network, builder.LOGGER)
+    assert parser.parse(lowered.graph)
+    pinned = {layer.name for layer in builder.float_layers(network, lowered.float32_nodes)}
+    names = [layer.name for layer in network]
+    assert {name for name in names if name.startswith("/2/") and "Constant" not in name} <= pinned
+    assert not any("Conv" in name or "Gemm" in name for name in pinned)

@@ -1,6 +1,7 @@
 """ONNX to a TensorRT engine. What differs between 8.6, 10, 11 and RTX is chosen by feature."""
 
-from collections.abc import Set
+import re
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,11 +71,9 @@ def _configure(builder: Any, options: BuildOptions) -> Any:
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, options.workspace)
     if IS_RTX:
         config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # so that it can be captured
-        config.num_compute_capabilities = 1
-        capabilities = trt.ComputeCapability
-        config.set_compute_capability(
-            getattr(capabilities, f"SM{options.capability}", capabilities.CURRENT), 0
-        )
+        if capability := getattr(trt.ComputeCapability, f"SM{options.capability}", None):  # else portable
+            config.num_compute_capabilities = 1
+            config.set_compute_capability(capability, 0)
     if not hasattr(trt, "ExecutionContextAllocationStrategy"):  # 8.6
         config.set_preview_feature(trt.PreviewFeature.PROFILE_SHARING_0806, True)  # a context per shape
         config.set_tactic_sources(1 << int(trt.TacticSource.EDGE_MASK_CONVOLUTIONS))  # no cuDNN or cuBLAS
@@ -83,12 +82,22 @@ def _configure(builder: Any, options: BuildOptions) -> Any:
 
 
 def _pin_to_float32(network: Any, config: Any, nodes: Set[str]) -> None:
-    """The parser names each layer after its node. Layers that compute shapes have no precision to pin."""
     config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
+    for layer in float_layers(network, nodes):
+        layer.precision = trt.float32
+        layer.set_output_type(0, trt.float32)
+
+
+def float_layers(network: Any, nodes: Set[str]) -> Iterator[Any]:
+    """The layers that do these nodes' arithmetic. A node's first has its name; the others only cite it."""
     for layer in map(network.get_layer, range(network.num_layers)):
-        if layer.name in nodes and layer.num_inputs and _is_float(layer.get_input(0), layer.get_output(0)):
-            layer.precision = trt.float32
-            layer.set_output_type(0, trt.float32)
+        names = layer.name, *re.findall(r"\[ONNX Layer: (.*?)\]", layer.metadata or "")
+        if (
+            not nodes.isdisjoint(names)
+            and layer.num_inputs
+            and _is_float(layer.get_input(0), layer.get_output(0))
+        ):
+            yield layer
 
 
 def _is_float(*tensors: Any) -> bool:

@@ -1,7 +1,9 @@
 """The GPU, its context and its stream, through CUDA's driver API."""
 
+import logging
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -13,6 +15,8 @@ _REMEDIES = {
     "CUDA_ERROR_OUT_OF_MEMORY": "Free GPU memory, or use a smaller pack, gallery or detect_size.",
     "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": "The driver was updated while in use: reboot.",
 }
+
+log = logging.getLogger(__name__)
 
 
 class Pointer(int):
@@ -27,14 +31,10 @@ def ok(result: tuple[Any, ...]) -> Any:
     return result[1] if len(result) > 1 else None
 
 
-@contextmanager
-def made_current(context: cu.CUcontext) -> Iterator[None]:
-    """Use a context in this thread, and leave the thread's own as it was."""
-    ok(cu.cuCtxPushCurrent(context))
-    try:
-        yield
-    finally:
-        cu.cuCtxPopCurrent()
+@cache
+def _primary_context() -> cu.CUcontext:
+    """Never released: TensorRT's objects and caches, and users' frame buffers, can outlive a pipeline."""
+    return ok(cu.cuDevicePrimaryCtxRetain(ok(cu.cuDeviceGet(0))))
 
 
 def start_driver() -> int:
@@ -69,32 +69,35 @@ class Gpu:
         major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
         self.capability = 10 * major + minor
         self.resources = ExitStack()
-        self._context = ok(cu.cuDevicePrimaryCtxRetain(self.device))
         with self.current():
             self.stream = ok(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
         self.resources.callback(cu.cuStreamDestroy, self.stream)
 
-    def current(self) -> AbstractContextManager[None]:
-        return made_current(self._context)
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Use the context in this thread, and leave the thread's own as it was."""
+        ok(cu.cuCtxPushCurrent(_primary_context()))
+        try:
+            yield
+        finally:
+            cu.cuCtxPopCurrent()
 
     def wait(self) -> None:
         ok(cu.cuStreamSynchronize(self.stream))
 
     def capture(self, enqueue: Callable[[], None], owner: ExitStack) -> Callable[[], None]:
         """Record `enqueue`'s work as a graph. Returns a function that replays it and waits for it."""
+        owner.callback(cu.cuStreamSynchronize, self.stream)  # an error must not free what is in use
         enqueue()  # TensorRT sets a context up on its first run, which cannot be captured
         self.wait()
-        ok(cu.cuStreamBeginCapture(self.stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
         try:
-            enqueue()
-        finally:
-            graph = ok(cu.cuStreamEndCapture(self.stream))
-            owner.callback(cu.cuGraphDestroy, graph)
-        executable = ok(cu.cuGraphInstantiate(graph, 0))
-        owner.callback(cu.cuGraphExecDestroy, executable)
+            start = self._record(enqueue, owner)
+        except DeviceError as error:  # some engines wait for the GPU, and so may another library's thread
+            log.warning("A CUDA graph cannot be captured, so this step will be slower. %s", error)
+            start = enqueue
 
         def replay() -> None:
-            ok(cu.cuGraphLaunch(executable, self.stream))
+            start()
             self.wait()
 
         return replay
@@ -103,7 +106,19 @@ class Gpu:
         with self.current():
             cu.cuStreamSynchronize(self.stream)
             self.resources.close()
-        cu.cuDevicePrimaryCtxRelease(self.device)
+
+    def _record(self, enqueue: Callable[[], None], owner: ExitStack) -> Callable[[], None]:
+        try:
+            # Relaxed, because the garbage collector may free pinned memory in this thread at any moment.
+            ok(cu.cuStreamBeginCapture(self.stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+            enqueue()
+        finally:
+            ended = status, graph = cu.cuStreamEndCapture(self.stream)
+            if not status:
+                owner.callback(cu.cuGraphDestroy, graph)
+        executable = ok(cu.cuGraphInstantiate(ok(ended), 0))
+        owner.callback(cu.cuGraphExecDestroy, executable)
+        return lambda: ok(cu.cuGraphLaunch(executable, self.stream))
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")

@@ -70,6 +70,8 @@ class Engine:
             context = engine.create_execution_context_without_device_memory()
         if context is None:
             raise DeviceError(f"{LIBRARY} cannot start the {self.stage}; its log is above. Free GPU memory.")
+        if context.active_optimization_profile < 0:  # 8.6 gives the profile to the first context only
+            context.set_optimization_profile_async(0, int(self.gpu.stream))
         if hasattr(context, "set_device_memory"):
             context.set_device_memory(scratch.address, scratch.size)
         else:
@@ -115,21 +117,21 @@ class Engine:
         return self._engine is not None
 
     def _run(self, images: Pixels) -> list[Floats]:
+        """As frames are run: by replaying a graph that was captured on other input."""
         batch = planar(images)
         with ExitStack() as owner:
             execution = self._execution(batch.shape, owner)
             results = [np.empty(shape, np.float32) for shape in execution.shapes]
+            replay = self.gpu.capture(execution.enqueue, owner)
             self.input.upload(self.gpu, batch)
-            execution.enqueue()
+            replay()
             for result, address in zip(results, execution.outputs, strict=True):
                 ok(cu.cuMemcpyDtoHAsync(address_of(result), address, result.nbytes, self.gpu.stream))
             self.gpu.wait()
         return results
 
     def _execution(self, shape: Shape, owner: ExitStack) -> "Execution":
-        execution = Execution(self, shape, DeviceBuffer(owner, self.scratch_size), owner)
-        owner.callback(cu.cuStreamSynchronize, self.gpu.stream)  # an error must not free what is in use
-        return execution
+        return Execution(self, shape, DeviceBuffer(owner, self.scratch_size), owner)
 
     def _use_compiled_kernels(self) -> None:
         engine = self._engine
@@ -159,7 +161,9 @@ def _options(gpu: Gpu, shapes: Shapes, stage: Stage) -> BuildOptions:
         spec = shapes.pack.manifest.detector
         side = max(most[2], round_up(min(REFERENCE_SIDE, spec.size), spec.step))
         most = (*most[:2], side, side)
-    return BuildOptions(least, usual, most, gpu.capability, gpu.memory // 4)
+    # Rounded for the cache's key: the total shifts a little with the driver, or with a Jetson's kernel.
+    gibibytes = math.ceil(gpu.memory / 2**30)
+    return BuildOptions(least, usual, most, gpu.capability, gibibytes * 2**30 // 4)
 
 
 class Execution:

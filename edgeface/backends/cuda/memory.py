@@ -9,7 +9,7 @@ import numpy as np
 from cuda.bindings import driver as cu
 from numpy.typing import DTypeLike, NDArray
 
-from edgeface.backends.cuda.driver import Gpu, Pointer, made_current, ok
+from edgeface.backends.cuda.driver import Gpu, Pointer, ok
 
 
 class DeviceBuffer:
@@ -37,26 +37,22 @@ class DeviceBuffer:
 
 
 class _Pinned:
-    """Holds the context itself, since a user's frame buffer may outlive its pipeline."""
-
     def __init__(self, gpu: Gpu, size: int) -> None:
         with gpu.current():
             address = int(ok(cu.cuMemHostAlloc(size, cu.CU_MEMHOSTALLOC_DEVICEMAP)))
-        context = ok(cu.cuDevicePrimaryCtxRetain(gpu.device))
         self.__array_interface__ = {
             "data": (address, False),
             "shape": (size,),
             "typestr": "|u1",
             "version": 3,
         }
-        self.free = weakref.finalize(self, _free_pinned, address, context, gpu.device)
+        self.free = weakref.finalize(self, _free_pinned, gpu, address)
         self.free.atexit = False  # other threads may still be decoding into it
 
 
-def _free_pinned(address: int, context: cu.CUcontext, device: cu.CUdevice) -> None:
-    with made_current(context):
+def _free_pinned(gpu: Gpu, address: int) -> None:
+    with gpu.current():
         cu.cuMemFreeHost(address)
-    cu.cuDevicePrimaryCtxRelease(device)
 
 
 def pinned(

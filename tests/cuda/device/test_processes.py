@@ -40,6 +40,10 @@ def test_a_warm_start_builds_nothing_and_exits_cleanly(warm_cache):
     assert start(warm_cache) == []
 
 
+def test_a_small_change_in_total_memory_builds_nothing(counter, warm_cache):
+    assert start(warm_cache, EMULATED_RESERVE="8192") == []
+
+
 def test_a_damaged_engine_is_rebuilt(warm_cache):
     for engine in warm_cache.glob("landmarks-fp16-engine-*"):
         with engine.open("r+b") as file:

@@ -1,7 +1,7 @@
 // A libcuda.so.1 that runs edgeface's real kernels on the CPU, under the real cuda-bindings.
 //
 // It is strict where a GPU is: work runs only when the stream is waited for, new memory holds garbage and ends at a
-// guard page, calls need a current context, and a capture refuses allocation and waiting.
+// guard page, calls need a current context, and waiting or, unless it is relaxed, allocating spoils a capture.
 #include <sys/mman.h>
 
 #include <map>
@@ -13,7 +13,7 @@
 // The kernels need the definitions above.
 #include "all.cu"
 
-enum Status { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_IMAGE = 200, INVALID_CONTEXT = 201, NOT_FOUND = 500, CAPTURE_UNSUPPORTED = 900 };
+enum Status { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_IMAGE = 200, INVALID_CONTEXT = 201, NOT_FOUND = 500, CAPTURE_UNSUPPORTED = 900, CAPTURE_INVALIDATED = 901 };
 
 using Work = std::function<void()>;
 using Graph = std::vector<Work>;
@@ -37,10 +37,10 @@ std::recursive_mutex memory_lock, device_lock;
 std::map<char*, Block> blocks;
 std::map<std::string, long> counters;
 thread_local int context_depth;
-thread_local bool capturing;
+thread_local bool capturing, relaxed, spoilt;
 
 #define NEEDS_CONTEXT if (!context_depth) return INVALID_CONTEXT
-#define NOT_IN_CAPTURE if (capturing) return CAPTURE_UNSUPPORTED
+#define NOT_IN_CAPTURE if (capturing && !relaxed) return spoilt = true, CAPTURE_UNSUPPORTED
 
 Status count(const char* counter, long change) {
     std::lock_guard hold(memory_lock);
@@ -92,7 +92,7 @@ Status enqueue(Stream* stream, Work work) {
 
 Status synchronise(Stream* stream) {
     NEEDS_CONTEXT;
-    if (stream->capture) return CAPTURE_UNSUPPORTED;
+    if (stream->capture) return spoilt = true, CAPTURE_UNSUPPORTED;
     std::lock_guard hold(device_lock);
     for (auto& work : std::exchange(stream->queued, {})) work();
     return OK;
@@ -146,10 +146,9 @@ const std::map<std::string, void*> CALLS = {
     CALL(cuDriverGetVersion, (int* version) { return give(version, atoi(getenv("EMULATED_DRIVER") ?: "99000")); }),
     CALL(cuDeviceGet, (int* device, int) { return give(device, 0); }),
     CALL(cuDeviceGetName, (char* name, int size, int) { return strncpy(name, getenv("EMULATED_GPU") ?: "Emulated GPU", size), OK; }),
-    CALL(cuDeviceTotalMem, (size_t* size, int) { return give(size, size_t(8) << 30); }),
+    CALL(cuDeviceTotalMem, (size_t* size, int) { return give(size, (size_t(8) << 30) - atoi(getenv("EMULATED_RESERVE") ?: "0")); }),
     CALL(cuDeviceGetAttribute, (int* value, int attribute, int) { return give(value, ATTRIBUTES.at(attribute)); }),
-    CALL(cuDevicePrimaryCtxRetain, (int** context, int) { return *context = &primary_context, count("resources", 1); }),
-    CALL(cuDevicePrimaryCtxRelease, (int) { return count("resources", -1); }),
+    CALL(cuDevicePrimaryCtxRetain, (int** context, int) { return give(context, &primary_context); }),
     CALL(cuCtxPushCurrent, (int*) { return context_depth++, OK; }),
     CALL(cuCtxPopCurrent, (int** context) { NEEDS_CONTEXT; return context_depth--, give(context, &primary_context); }),
     CALL(cuCtxGetCurrent, (int** context) { return give(context, context_depth ? &primary_context : nullptr); }),
@@ -180,8 +179,11 @@ const std::map<std::string, void*> CALLS = {
         return enqueue(stream, [=, body = function->bind(arguments)] { threads::launch(body, across, down, threads, function->cooperates); });
     }),
 
-    CALL(cuStreamBeginCapture, (Stream* stream, int) { return capturing = true, create(&stream->capture); }),
-    CALL(cuStreamEndCapture, (Stream* stream, Graph** graph) { return capturing = false, give(graph, std::exchange(stream->capture, nullptr)); }),
+    CALL(cuStreamBeginCapture, (Stream* stream, int mode) { return capturing = true, relaxed = mode == 2, spoilt = false, create(&stream->capture); }),
+    CALL(cuStreamEndCapture, (Stream* stream, Graph** graph) {
+        capturing = false, *graph = std::exchange(stream->capture, nullptr);
+        return spoilt ? (destroy(*graph), CAPTURE_INVALIDATED) : OK;
+    }),
     CALL(cuGraphInstantiateWithFlags, (Graph** executable, Graph* graph, unsigned long long) { return count("graphs captured", 1), create(executable, *graph); }),
     CALL(cuGraphDestroy, (Graph* graph) { return destroy(graph); }),
     CALL(cuGraphExecDestroy, (Graph* executable) { return destroy(executable); }),

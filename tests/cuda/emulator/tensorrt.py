@@ -52,7 +52,7 @@ PreviewFeature = _enum("OTHER", WEAK and "PROFILE_SHARING_0806")
 if not V8:
     ExecutionContextAllocationStrategy = _enum("STATIC USER_MANAGED")
 if RTX:
-    ComputeCapability = _enum("CURRENT SM89")
+    ComputeCapability = _enum("NONE SM87")
     DynamicShapesKernelSpecializationStrategy = _enum("LAZY EAGER")
 
 
@@ -88,6 +88,7 @@ class _Network:
 class _Layer:
     def __init__(self, node, types):
         self.name, self.num_inputs, self.precision = node.name, len(node.input), None
+        self.metadata = ""
         self.get_input = lambda place: SimpleNamespace(dtype=types.get(node.input[place], float32))
         self.get_output = lambda place: SimpleNamespace(dtype=types.get(node.output[place], float32))
 
@@ -189,7 +190,7 @@ class _Engine:
         options.log_severity_level = 3
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self.session = onnxruntime.InferenceSession(graph, options)
-        self.shapes, self._shares_profile, self._contexts = shapes, shares_profile, 0
+        self.shapes, self.shares_profile, self._contexts = shapes, shares_profile, 0
 
     device_memory_size = _only(WEAK)(SCRATCH)
     device_memory_size_v2 = _only(not V8)(SCRATCH)
@@ -203,12 +204,17 @@ class _Engine:
     @_only(WEAK)
     def create_execution_context_without_device_memory(self):
         self._contexts += 1
-        return _Context(self) if self._shares_profile or self._contexts == 1 else None
+        return _Context(self, profile=-1 if V8 and self._contexts > 1 else 0)
 
 
 class _Context:
-    def __init__(self, engine):
+    def __init__(self, engine, profile=0):
         self._engine, self._addresses, self._work = engine, {}, None
+        self.active_optimization_profile = profile
+
+    def set_optimization_profile_async(self, profile, stream):
+        if self._engine.shares_profile:
+            self.active_optimization_profile = profile
 
     @_only(not V8)
     def set_device_memory(self, address, size):
@@ -217,7 +223,7 @@ class _Context:
     def set_input_shape(self, name, shape):
         assert self._work is None, "a captured context must not change"
         least, most = self._engine.shapes
-        if not np.all(np.diff([least, shape, most], axis=0) >= 0):
+        if self.active_optimization_profile or not np.all(np.diff([least, shape, most], axis=0) >= 0):
             return False
         session = self._engine.session
         self._input, outputs = name, [output.name for output in session.get_outputs()]

@@ -68,8 +68,8 @@ def _load(gpu: Gpu) -> cu.CUmodule:
     precompiled = FOLDER / precompiled_name()
     if precompiled.exists():
         status, module = _load_image(precompiled.read_bytes())
-        if status != cu.CUresult.CUDA_ERROR_NO_BINARY_FOR_GPU:
-            return ok((status, module))
+        if not status:  # else it is for another GPU, or from an nvcc that is newer than the driver
+            return module
     entry = CacheEntry("kernels", precompiled.name, gpu.capability, gpu.cuda_version)
     return ok(_load_image(entry.get(lambda: compile_kernels(gpu.capability))))
 
