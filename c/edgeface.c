@@ -3,6 +3,7 @@
 #include <Python.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 
 #include "edgeface.h"
@@ -14,6 +15,14 @@ static const char* start_error;
 static const char* interpreter(void) {
     const char* chosen = getenv("EDGEFACE_PYTHON");
     return chosen ? chosen : EDGEFACE_PYTHON;
+}
+
+/* The first import of Python's signal module takes over Ctrl-C, whatever the settings. Get that over with. */
+static void keep_ctrl_c(void) {
+    struct sigaction own;
+    sigaction(SIGINT, NULL, &own);
+    Py_XDECREF(PyImport_ImportModule("_signal"));
+    sigaction(SIGINT, &own, NULL);
 }
 
 /* An isolated interpreter leaves the program's signals, locale and standard streams alone. It is never
@@ -32,10 +41,12 @@ static void start_python(void) {
     if (!PyStatus_Exception(status)) status = PyConfig_SetBytesString(&config, &config.executable, interpreter());
     if (!PyStatus_Exception(status)) status = Py_InitializeFromConfig(&config);
     PyConfig_Clear(&config);
-    if (PyStatus_Exception(status))
+    if (PyStatus_Exception(status)) {
         start_error = status.err_msg ? status.err_msg : "it exited";
-    else
-        PyEval_SaveThread();
+        return;
+    }
+    keep_ctrl_c();
+    PyEval_SaveThread();
 }
 
 static PyGILState_STATE enter(void) {

@@ -103,7 +103,12 @@ class CPipeline:
         first = interface["data"][0]
         for span, buffer in list(self._buffers.items()):
             if first in span:
-                return np.ndarray(
-                    interface["shape"], np.uint8, buffer, first - span.start, interface["strides"]
-                )
+                try:
+                    return np.ndarray(
+                        interface["shape"], np.uint8, buffer, first - span.start, interface["strides"]
+                    )
+                except ValueError:
+                    raise ImageError(
+                        f"The frame runs past its buffer of {len(span):,} bytes. Ask for a larger one."
+                    ) from None
         return np.asarray(SimpleNamespace(__array_interface__=interface))

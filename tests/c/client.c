@@ -30,6 +30,7 @@ static void* identify_often(void* unused) {
 
 int main(int argc, char** argv) {
     assert(argc == 5);
+    signal(SIGINT, SIG_DFL); /* a shell may have started this with it ignored */
     int width = atoi(argv[1]), height = atoi(argv[2]);
     void* pixels = malloc(3 * width * height);
     assert(fread(pixels, 3 * width, height, fopen(argv[3], "rb")) == (size_t)height);
@@ -39,7 +40,6 @@ int main(int argc, char** argv) {
     pthread_create(threads, NULL, open_pipeline, argv[4]);
     pthread_join(threads[0], (void**)&pipeline);
     assert(pipeline);
-    assert(signal(SIGINT, SIG_DFL) == SIG_DFL && signal(SIGPIPE, SIG_DFL) == SIG_DFL);
     assert(!strcmp(setlocale(LC_ALL, NULL), "C"));
 
     edgeface_face* faces;
@@ -68,5 +68,6 @@ int main(int argc, char** argv) {
 
     assert((pipeline = open_pipeline(argv[4])));
     identify_often(NULL);
+    assert(signal(SIGINT, SIG_DFL) == SIG_DFL && signal(SIGPIPE, SIG_DFL) == SIG_DFL);
     return 0; /* with the pipeline still open */
 }

@@ -44,3 +44,8 @@ def test_each_format_with_padded_rows(library, number, name):
 def test_impossible_frames_are_refused_unread(library, frame):
     with pytest.raises(edgeface.ImageError):
         library.identify(frame)
+
+
+def test_a_frame_larger_than_its_buffer_is_refused(library):
+    with pytest.raises(edgeface.ImageError, match="past its buffer of 100 bytes"):
+        library.identify((library.frame_buffer(100), 64, 64, 0, 0, 0))

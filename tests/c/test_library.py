@@ -57,8 +57,10 @@ def test_threads_errors_and_fields(prefix, tmp_path):
     image.tofile(tmp_path / "frame")
     library = f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-ledgeface", "-pthread"
     run("cc", REPOSITORY / "tests/c/client.c", f"-I{prefix}/include", *library, "-o", client)
-    fields = run(client, image.shape[1], image.shape[0], tmp_path / "frame", tmp_path / "people.db")
-    with edgeface.Pipeline() as pipeline:
+    # With a cold cache, Python's `signal` module gets imported, which likes to take Ctrl-C.
+    cold = {**os.environ, "EDGEFACE_CACHE": str(tmp_path / "cache"), "CUDA_VISIBLE_DEVICES": ""}
+    fields = run(client, image.shape[1], image.shape[0], tmp_path / "frame", tmp_path / "people.db", env=cold)
+    with edgeface.Pipeline(device="cpu") as pipeline:
         (face,) = pipeline(image)
     expected = [face.score, face.quality, face.box[3], face.landmarks[4, 1]]
     assert list(map(float, fields.split())) == pytest.approx(expected, abs=1e-3)
