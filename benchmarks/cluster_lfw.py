@@ -46,7 +46,7 @@ def report_misfiling(embeddings, quality, names, share):
     random, count = np.random.default_rng(0), len(names)
     filed = np.where(random.random(count) < share, random.choice(names, count), names)
     photos = list(range(count))
-    faces = Collection(photos, photos, None, None, quality, [embeddings])
+    faces = Collection(photos, photos, None, None, quality, None, [embeddings])
     matching = Pack().manifest.matching
     main = {row: row for row in photos if quality[row] >= matching.quality_floor}
     groups = edgeface.cluster(embeddings, quality=quality)

@@ -23,9 +23,11 @@ def shrunk(photo: np.ndarray, face: int) -> np.ndarray:
 
 DAMAGE = {
     "none": lambda photo: photo,
+    "blur of 3 px": lambda photo: cv2.GaussianBlur(photo, (0, 0), 3),
     "blur of 4 px": lambda photo: cv2.GaussianBlur(photo, (0, 0), 4),
     "blur of 6 px": lambda photo: cv2.GaussianBlur(photo, (0, 0), 6),
     "blur of 8 px": lambda photo: cv2.GaussianBlur(photo, (0, 0), 8),
+    "smear of 15 px": lambda photo: cv2.blur(photo, (15, 1)),
     "face of 12 px": lambda photo: shrunk(photo, 12),
     "face of 10 px, enlarged again": lambda photo: cv2.resize(shrunk(photo, 10), (SIDE, SIDE)),
     "a corner with no face": lambda photo: cv2.resize(photo[-50:, :50], (SIDE, SIDE)),

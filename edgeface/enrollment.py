@@ -11,10 +11,12 @@ import numpy as np
 from edgeface.arrays import Floats
 from edgeface.chain import Chain
 from edgeface.enrollment_options import Check, FaceChoice, checks_of
+from edgeface.enrollment_sharpness import MIN_SHARPNESS, sharpness
 from edgeface.errors import EdgefaceError, EnrollmentError, FaceError
 from edgeface.face import Face
-from edgeface.gallery.centres import SOMEONE_ELSE, unit
-from edgeface.gallery.person import Metadata, checked_embeddings, checked_name
+from edgeface.frames import Frame
+from edgeface.gallery.centres import SOMEONE_ELSE, centres_of, condense, unit
+from edgeface.gallery.person import Metadata, Person, checked_embeddings, checked_name
 from edgeface.options import check_choice
 from edgeface.reading import Reading
 
@@ -23,6 +25,7 @@ MIN_SIZE = 32
 BACKGROUND = 1 / 3
 """A face with at most this share of the largest one's area is not the photo's subject."""
 SAME_PHOTO = 0.99
+SAME_MEAN = 0.9995  # only rounding to INT8 apart
 _MOST_VOTERS = 512
 
 
@@ -33,10 +36,13 @@ class Sample(NamedTuple):
     embedding: Floats
     quality: float = math.inf
     size: float = math.inf
+    sharpness: float = math.inf
 
     @classmethod
-    def of(cls, face: Face, subject: str = "The face") -> "Sample":
-        return cls(subject, face.embedding, face.quality, math.sqrt(face.area))
+    def of(cls, face: Face, subject: str = "The face", frame: Frame | None = None) -> "Sample":
+        """Only with the `frame` that the face is in can its blur be measured."""
+        sharp = sharpness(frame, face.box) if frame else math.inf
+        return cls(subject, face.embedding, face.quality, math.sqrt(face.area), sharp)
 
 
 class Refusal(NamedTuple):
@@ -96,13 +102,15 @@ def offer(reading: Reading, face: FaceChoice = "only", unnamed: str = "The image
         )
         return _refusal(subject, "no-face", f"shows no face. {remedy}")
     if face == "central":
-        return Sample.of(central_face(faces, reading.frame.height, reading.frame.width), subject)
+        return Sample.of(
+            central_face(faces, reading.frame.height, reading.frame.width), subject, reading.frame
+        )
     largest = largest_face(faces)
     rivals = sum(other.area > BACKGROUND * largest.area for other in faces)
     if rivals > 1 and face == "only":
         remedy = 'Crop it to one, or choose with --face largest or --face central (face="largest").'
         return _refusal(subject, "several", f"shows {rivals} faces of like size. {remedy}")
-    return Sample.of(largest, subject)
+    return Sample.of(largest, subject, reading.frame)
 
 
 def enroll_samples(
@@ -134,10 +142,11 @@ def enroll_samples(
     embeddings = sift("poor", [_too_poor(each, chain) for each in samples])
     if samples:
         with gallery.transaction():
-            known = gallery[name].centres if name in gallery else embeddings[:0]
+            person = gallery[name] if name in gallery else None  # noqa: SIM401 - it has no `get`
+            known = person.centres if person else embeddings[:0]
             embeddings = sift("taken", _taken(embeddings, name, chain))
             embeddings = sift("different", _different(embeddings, name, known))
-            if len(fresh := _without_repeats(embeddings, known)):
+            if len(fresh := _new_to(person, embeddings)):
                 gallery.add(name, fresh, metadata=metadata)
             elif samples and metadata is not None:
                 gallery.set_metadata(name, metadata)
@@ -155,12 +164,13 @@ def _too_small(sample: Sample) -> str | None:
 
 
 def _too_poor(sample: Sample, chain: Chain) -> str | None:
-    if not chain.judge.is_poor(sample.quality):
+    if chain.judge.is_poor(sample.quality):
+        measure = f"quality {sample.quality:.2f}, under {chain.judge.matching.quality_floor:.2f}"
+    elif sample.sharpness < MIN_SHARPNESS:
+        measure = f"sharpness {sample.sharpness:.2f}, under {MIN_SHARPNESS}"
+    else:
         return None
-    return (
-        f"shows a face that is too poor to recognise: quality {sample.quality:.1f}, "
-        f"under {chain.judge.matching.quality_floor:.1f}. Use a sharper photo."
-    )
+    return f"shows a face that is too poor to enrol: {measure}. Use a sharper photo."
 
 
 def _taken(embeddings: Floats, name: str, chain: Chain) -> list[str | None]:
@@ -192,7 +202,7 @@ def _different(embeddings: Floats, name: str, known: Floats) -> list[str | None]
 def _majority(embeddings: Floats) -> Floats | None:
     """The mean of the largest group of like faces, or None if another person is there as often."""
     voters = embeddings[np.argsort(embeddings[:, 0])]  # so that the order given decides nothing
-    voters = _without_repeats(voters[:: math.ceil(len(voters) / _MOST_VOTERS)], voters[:0])
+    voters = _without_copies(voters[:: math.ceil(len(voters) / _MOST_VOTERS)])
     cosines = voters @ voters.T
     alike = cosines > SOMEONE_ELSE
     group = alike[(cosines * alike).sum(1).argmax()]
@@ -201,9 +211,20 @@ def _majority(embeddings: Floats) -> Floats | None:
     return unit(voters[group].sum(0))
 
 
-def _without_repeats(embeddings: Floats, known: Floats) -> Floats:
-    """Drop copies of a photo, which would count twice."""
-    keep = (embeddings @ known.T).max(1, initial=0) < SAME_PHOTO
+def _new_to(person: Person | None, embeddings: Floats) -> Floats:
+    """Drop what would count twice: a photo that is a centre, or the very photos that made the centres."""
+    embeddings = _without_copies(embeddings)
+    if not person:
+        return embeddings
+    own = condense(centres_of(embeddings))
+    same = (unit(own["code"]) @ person.centres.T >= SAME_MEAN) & (own["photos"][:, None] == person.photos)
+    if same.any(1).all():
+        return embeddings[:0]
+    return embeddings[(embeddings @ person.centres.T).max(1) < SAME_PHOTO]
+
+
+def _without_copies(embeddings: Floats) -> Floats:
+    keep = np.ones(len(embeddings), bool)
     for start in range(0, len(embeddings), _MOST_VOTERS):
         block = embeddings[start : start + _MOST_VOTERS]
         keep[start : start + len(block)] &= np.tril(block @ block.T, -1).max(1) < SAME_PHOTO

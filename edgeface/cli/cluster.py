@@ -63,8 +63,10 @@ def cluster(
     from edgeface import clustering
     from edgeface.clustering import folder, review
     from edgeface.clustering.workfile import open_work_file
+    from edgeface.extras import require
     from edgeface.pack import Pack
 
+    require("onnxruntime", "cpu")  # the search needs it even with a GPU, and only after the long work
     packs = [Pack(place) for place in (pack, *(committee or []))]
     if enroll == bool(paths):
         raise OptionError("Give PHOTOS to group. Once you have named some groups, give --enroll alone.")
@@ -112,6 +114,7 @@ def cluster(
         if groups:
             command = f"edgeface cluster --enroll --out {shlex.quote(str(out))}"
             command += f" --pack {shlex.quote(str(pack))}" if pack else ""
+            command += f" --gallery {shlex.quote(str(gallery))}" if gallery != options.DEFAULT_GALLERY else ""
             note(f"Look at the sheets in {out}, type names in {out / review.NAMES}, then run: {command}")
     raise typer.Exit(1 if failures else 0)
 

@@ -43,7 +43,7 @@ def enroll(
     with Pipeline(gallery, pack=pack, device=device, precision=precision, min_score=min_score) as pipeline:
         for done in enroll_photos(pipeline.chain, named, face=face, allow=waived, metadata=fields):
             accepted += len(done.accepted)
-            for file, _, quality, _ in done.accepted:
+            for file, _, quality, *_ in done.accepted:
                 report.add(
                     {"name": done.name, "result": "enrolled", "quality": round(quality, 2), "file": file}
                 )

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from edgeface.arrays import Floats, Pixels
+from edgeface.enrollment_sharpness import sharpness
 from edgeface.face import Face
 from edgeface.frames import Frame
 from edgeface.images import Photo
@@ -24,6 +25,7 @@ class Sighting(NamedTuple):
     box: tuple[float, float, float, float]
     score: float
     quality: float
+    sharpness: float
     embeddings: list[Floats]
     """The base model's, then each committee member's."""
     thumbnail: bytes
@@ -62,6 +64,7 @@ class Examiner:
                 face.box,
                 face.score,
                 face.quality,
+                sharpness(frame, face.box),
                 [seen.embedding for seen in (face, *rest)],
                 _thumbnail(frame.on_host(), face.box),
             )

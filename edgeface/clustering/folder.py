@@ -88,7 +88,7 @@ def enroll_group(work: WorkFile, number: int, name: str, chain: Chain, allow: Se
         raise EnrollmentError(
             f"There is no group {number} for {name!r}. Move the name to a group that has a contact sheet."
         )
-    measures = faces.embeddings[0], faces.quality.tolist(), faces.sizes.tolist()
+    measures = faces.embeddings[0], faces.quality.tolist(), faces.sizes.tolist(), faces.sharpness.tolist()
     samples = list(map(Sample, map(str, faces.photos), *measures))
     with chain.gallery.transaction():
         enrollment = enroll_samples(chain, name, samples, allow=allow)

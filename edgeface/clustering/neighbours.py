@@ -7,12 +7,13 @@ far faster, and it pays to look only at the scores that beat what each query has
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import Any
 
 import numpy as np
 import onnx.parser
-import onnxruntime
 
 from edgeface.arrays import Floats, Ints
+from edgeface.extras import require
 from edgeface.gallery.index import Codes
 from edgeface.hardware import cpu_cores
 
@@ -54,7 +55,8 @@ def in_parts(work: Callable[[slice], np.ndarray], total: int, step: int) -> np.n
 
 
 @cache
-def _product() -> onnxruntime.InferenceSession:
+def _product() -> Any:
+    onnxruntime = require("onnxruntime", "cpu")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     graph = onnx.parser.parse_model(_PRODUCT).SerializeToString()

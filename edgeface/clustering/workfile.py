@@ -22,7 +22,7 @@ NAME = "faces.db"
 _FORMAT = 1
 _SAVE_SECONDS = 1
 _SAME_FACE = 0.9  # the cosine above which a face in a photo that was read again is the one found before
-_MEASURES = 6  # the box, score and quality come before the embeddings
+_MEASURES = 7  # the box, score, quality and sharpness come before the embeddings
 
 _SCHEMA = f"""
 BEGIN;
@@ -46,6 +46,7 @@ class Collection:
     boxes: Floats
     scores: Floats
     quality: Floats
+    sharpness: Floats
     embeddings: list[Floats]
     """The base model's, then each committee member's."""
 
@@ -85,8 +86,8 @@ class WorkFile:
         grouped = [(np.frombuffer(numbers, np.float32)[_MEASURES:], number) for numbers, number in before]
         self._forget(key)
         run("INSERT INTO photos VALUES (?, ?)", [key, stamp])
-        for box, score, quality, embeddings, thumbnail in sightings:
-            numbers = np.hstack([box, score, quality, *embeddings]).astype(np.float32)
+        for *measures, embeddings, thumbnail in sightings:
+            numbers = np.hstack([*measures, *embeddings]).astype(np.float32)
             face = run("INSERT INTO faces VALUES (NULL, ?, ?)", [key, numbers.tobytes()]).lastrowid
             run("INSERT INTO thumbnails VALUES (?, ?)", [face, thumbnail])
             for old, number in grouped:
@@ -193,20 +194,21 @@ def _prepare(database: sqlite3.Connection, path: Path, space: str) -> None:
 
 
 def _collect(rows: Iterator[tuple[Any, ...]], dimensions: Sequence[int]) -> Collection:
-    ends = np.cumsum([4, 1, 1, *dimensions])
+    ends = np.cumsum([4, 1, 1, 1, *dimensions])
     photos, ids, content, row_bytes = [], [], bytearray(), 4 * int(ends[-1])
     for photo, face, numbers in rows:
         photos.append(photo)
         ids.append(face)
         content += numbers[:row_bytes]
     table = np.frombuffer(content, np.float32).reshape(-1, ends[-1])
-    boxes, scores, quality, *embeddings = np.split(table, ends[:-1], 1)
+    boxes, scores, quality, sharpness, *embeddings = np.split(table, ends[:-1], 1)
     return Collection(
         np.array(ids, np.intp),
         photos,
         boxes,
         scores[:, 0],
         quality[:, 0],
+        sharpness[:, 0],
         embeddings,
     )
 

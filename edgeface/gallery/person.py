@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -67,7 +68,8 @@ def encode_metadata(metadata: Metadata) -> str:
         raise GalleryError('Metadata must be a JSON object. Give one such as {"team": "sales"}.')
     try:
         text = json.dumps(dict(metadata), allow_nan=False, separators=(",", ":")) if metadata else ""
-    except (TypeError, ValueError, RecursionError) as error:
+        msgspec.json.decode(text or "{}")  # as an import will, which is stricter about broken Unicode
+    except (TypeError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise GalleryError(f"The metadata is not JSON: {error}. Use plain JSON values.") from None
     if len(text) > MAX_METADATA:
         raise GalleryError(f"The metadata is over {MAX_METADATA:,} bytes. Store a link to it instead.")

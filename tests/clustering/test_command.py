@@ -92,7 +92,7 @@ def test_group_name_add_photos_and_enrol(home):
 def test_a_group_that_is_mostly_somebody_else_enrols_no_face(tmp_path):
     ada, stray = np.eye(256, dtype=np.float32)[:2]
     with open_work_file(tmp_path, "space") as work, Pipeline(device="cpu") as pipeline:
-        faces = [Sighting((0, 0, 99, 99), 0.9, 20, [embedding], b"") for embedding in (ada, ada, stray)]
+        faces = [Sighting((0, 0, 99, 99), 0.9, 20, 3, [embedding], b"") for embedding in (ada, ada, stray)]
         work.put(OBAMA, "", faces)
         work.number_groups(work.collection([OBAMA], [256]).ids, np.zeros(3, int))
         pipeline.gallery.add("Ada", ada)

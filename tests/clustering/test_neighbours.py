@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from edgeface.clustering.neighbours import nearest
+from tests.helpers import run_python
 
 
 @pytest.mark.parametrize(("faces", "dimensions"), [(1, 256), (5, 3), (16, 128), (1025, 256), (2500, 100)])
@@ -15,3 +16,10 @@ def test_the_search_is_exact_but_for_rounding(faces, dimensions):
     best = -np.sort(-cosines)[:, :found]
     assert np.take_along_axis(cosines, rows[:, :found], 1) == pytest.approx(best, abs=0.02)
     assert (np.diff(np.sort(rows[:, :found])) > 0).all() and (rows[:, found:] == -1).all()
+
+
+def test_without_onnx_runtime_the_search_says_what_to_install():
+    script = (
+        "import sys; sys.modules['onnxruntime'] = None; import edgeface; edgeface.cluster([[1] * 256] * 2)"
+    )
+    assert "EdgefaceError: This needs onnxruntime" in run_python("-c", script).stderr

@@ -8,7 +8,7 @@ from edgeface.clustering.workfile import NAME, open_work_file
 
 def sighting(number):
     embedding = np.eye(16, dtype=np.float32)[number]
-    return Sighting((0, 0, 9, 9), 0.9, 15, [embedding], b"thumbnail %d." % number)
+    return Sighting((0, 0, 9, 9), 0.9, 15, 3, [embedding], b"thumbnail %d." % number)
 
 
 @pytest.fixture

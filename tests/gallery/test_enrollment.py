@@ -6,8 +6,9 @@ import pytest
 
 from edgeface import EnrollmentError, FaceError, Gallery, ImageError, OptionError, Pipeline, read_image
 from edgeface.enrollment import Sample, enroll_samples
-from tests.gallery.vectors import near, strangers
-from tests.helpers import BIDEN, HOPPER, OBAMA, OBAMA_SPEAKING, OBAMA_STANDING, STRANGER
+from edgeface.matching import Matching
+from tests.gallery.vectors import contents, near, strangers
+from tests.helpers import BIDEN, HOPPER, OBAMA, OBAMA_SPEAKING, OBAMA_STANDING, STRANGER, to_nv12
 
 ADA, BOB = strangers(2)
 
@@ -120,6 +121,28 @@ def test_the_same_photo_counts_once(empty):
     assert len(empty.enroll("Barack", OBAMA, OBAMA).accepted) == 2
     assert empty.enroll("Barack", OBAMA, metadata={"again": True})
     assert (empty.gallery["Barack"].photos, empty.gallery["Barack"].metadata) == ((1,), {"again": True})
+
+
+def test_enrolling_the_same_photos_again_changes_nothing(empty):
+    photos = [near(ADA, cosine, seed) for seed, cosine in enumerate([0.85] * 8 + [0.45])]
+    offered(empty, "Ada", photos)
+    before = contents(empty.gallery)
+    assert len(offered(empty, "Ada", photos[::-1]).accepted) == 9
+    assert contents(empty.gallery) == before
+    offered(empty, "Ada", [near(ADA, 0.85, seed) for seed in range(10, 18)])
+    assert empty.gallery["Ada"].photos == (16, 1)
+
+
+def test_blur_is_refused_even_if_the_embedders_length_says_nothing(empty, monkeypatch):
+    monkeypatch.setattr(empty.chain.judge, "matching", Matching(threshold=0.4, quality_floor=0))
+    for photo in (OBAMA, BIDEN):
+        clear = head(empty, photo, 110)
+        grey = cv2.cvtColor(clear, cv2.COLOR_BGR2GRAY)
+        for spoilt in (cv2.GaussianBlur(clear, (0, 0), 4), cv2.blur(grey, (21, 1))):
+            with pytest.raises(EnrollmentError, match=r"sharpness 1\.\d\d, under 1\.9.*--allow poor"):
+                empty.enroll(str(photo), spoilt)
+        forms = clear // 3, grey, grey[..., None], cv2.cvtColor(clear, cv2.COLOR_BGR2BGRA), to_nv12(clear)
+        assert not empty.enroll(str(photo), *forms, head(empty, photo, 36)).refused
 
 
 def test_verify(empty):

@@ -83,3 +83,14 @@ def test_a_mistyped_destination_is_not_overwritten(desk, export, tmp_path):
         with pytest.raises(GalleryError, match="another"):
             write(file)
         assert file.read_bytes() == before
+
+
+def test_metadata_that_no_device_could_import_is_refused():
+    with pytest.raises(GalleryError, match="metadata is not JSON"):
+        Gallery().add("Ada", [1] * 256, metadata={"file": "caf\udce9.jpg"})
+
+
+def test_an_export_that_was_saved_on_windows_can_be_replaced(export):
+    export.write_bytes(b"\xef\xbb\xbf" + export.read_bytes().replace(b"\n", b"\r\n"))
+    (gallery := Gallery()).import_from(export)
+    assert gallery.export(export, gallery.names()[0]) == 1
