@@ -57,7 +57,7 @@ class Frame:
 
     @classmethod
     def _packed(cls, pixels: Pixels | CudaArray, shape: tuple[int, ...]) -> "Frame":
-        if len(shape) < 2 or shape[2:] not in ((), (1,), (3,), (4,)):
+        if not is_image_shape(shape):
             raise ImageError(
                 f"An array of shape {shape} is not an image. Give (height, width) for grey, "
                 "(height, width, 3) for BGR or (height, width, 4) for BGRx."
@@ -71,6 +71,10 @@ class Frame:
                 f"An array of shape {shape} is not NV12. Give (height * 3 / 2, width), with even sides."
             )
         return cls(pixels, shape[0] * 2 // 3, shape[1], nv12=True)
+
+
+def is_image_shape(shape: tuple[int, ...]) -> bool:
+    return len(shape) >= 2 and tuple(shape[2:]) in ((), (1,), (3,), (4,))
 
 
 def dense_rows(pixels: Pixels) -> Pixels:

@@ -77,8 +77,9 @@ def _stream(encoded: bytes | bytearray | memoryview) -> io.BufferedReader:
 
 
 def _pixels(picture: Image.Image) -> Pixels:
-    if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    if picture.mode.startswith(("I", "F")):  # deep grey of no fixed range, which `convert` would clip
+        grey = np.nan_to_num(np.asarray(picture, np.float32)).clip(0)
+        picture = Image.fromarray(np.rint(grey * (255 / (grey.max() or 1))).astype(np.uint8))
     if picture.mode != "RGB":
         picture = picture.convert("RGBA" if "transparency" in picture.info else "RGB").convert("RGB")
     width, height = picture.size

@@ -16,7 +16,7 @@ from edgeface.enrollment import Enrollment, clear_face, enroll_samples, offer
 from edgeface.enrollment_options import Check, FaceChoice
 from edgeface.errors import EnrollmentError, OptionError
 from edgeface.face import Face, Verification
-from edgeface.frames import check_size
+from edgeface.frames import check_size, is_image_shape
 from edgeface.gallery import Gallery
 from edgeface.gallery.decision import Judge, check_rate
 from edgeface.gallery.person import Metadata
@@ -89,7 +89,8 @@ class Pipeline:
 
     def batch(self, images: Iterable[ImageLike]) -> list[list[Face]]:
         """The faces in each image. Faster than a call for each."""
-        if is_photo(images):
+        shape = getattr(images, "shape", None)
+        if is_photo(images) or (shape is not None and is_image_shape(shape)):
             raise OptionError("batch takes a list of images. For a single image, call the pipeline itself.")
         results = []
         for reading in read_all(self.chain, images):
@@ -177,7 +178,9 @@ class Pipeline:
 
     def frame_buffer(self, height: int, width: int, channels: int = 3) -> Pixels:
         """An array to decode frames into. On CUDA it is pinned, and the GPU reads it in place."""
-        check_range("channels", channels, 1, 4)
+        if channels not in (1, 3, 4):
+            raise OptionError(f"channels cannot be {channels!r}. Use 1 for grey, 3 for BGR or 4 for BGRx.")
+        height, width = int(height), int(width)  # OpenCV gives a camera's size as floats
         check_size("The frame buffer", height, width)
         return self.chain.backend.frame_buffer((height, width, channels) if channels > 1 else (height, width))
 

@@ -38,10 +38,20 @@ def test_colour_modes(mode, kind):
     assert distance(edgeface.read_image(encoded(picture, kind)), BGR) < 8
 
 
-@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
-def test_sixteen_bit_grey_is_scaled(kind):
-    grey = np.asarray(PICTURE.convert("L"))
-    deep = Image.fromarray(grey.astype(np.uint16) * 257)
+@pytest.mark.parametrize(
+    ("kind", "dtype", "white"),
+    [
+        ("PNG", "u2", 65535),
+        ("PPM", "u2", 65535),
+        ("TIFF", "u2", 65535),
+        ("TIFF", "u2", 4080),  # a 12-bit sensor
+        ("TIFF", "i4", 255),
+        ("TIFF", "f4", 1),
+    ],
+)
+def test_deep_grey_is_scaled(kind, dtype, white):
+    grey = np.asarray(ImageOps.autocontrast(PICTURE.convert("L"), cutoff=1))
+    deep = Image.fromarray((grey * (white / 255)).astype(dtype))
     assert (edgeface.read_image(encoded(deep, kind)) == grey[..., None]).all()
 
 

@@ -111,8 +111,22 @@ def test_a_batch_keeps_its_order_and_names_a_bad_file(pipeline):
     assert pipeline.batch([]) == []
     with pytest.raises(edgeface.ImageError, match=r"missing\.jpg"):
         pipeline.batch([OBAMA, "missing.jpg"])
-    with pytest.raises(edgeface.OptionError, match="list of images"):
-        pipeline.batch(str(OBAMA))
+    for single in (str(OBAMA), edgeface.read_image(OBAMA)):
+        with pytest.raises(edgeface.OptionError, match="list of images"):
+            pipeline.batch(single)
+
+
+def test_a_generator_may_refill_one_buffer(pipeline):
+    frame = pipeline.frame_buffer(400.0, 400.0)
+
+    def camera():
+        for photo in (OBAMA, STRANGER, HOPPER):
+            yield photo
+            frame[:] = cv2.resize(edgeface.read_image(photo), (400, 400))
+            yield frame
+
+    expected = [[name] for name in ("Barack Obama", None, "Grace Hopper") for _ in range(2)]
+    assert list(map(names, pipeline.batch(camera()))) == expected
 
 
 def test_verify(pipeline):
