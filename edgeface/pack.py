@@ -33,6 +33,7 @@ OUTPUTS: dict[Stage, list[str]] = {
 }
 
 Side = Annotated[int, Meta(ge=8, le=MAX_DETECT_SIZE)]
+Step = Annotated[Side, Meta(multiple_of=4)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -46,7 +47,7 @@ class StageSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class DetectorSpec(StageSpec, frozen=True, kw_only=True):
     size: Side = 640
     """Larger frames are reduced until their long side is this."""
-    step: Annotated[Side, Meta(multiple_of=4)] = 64
+    step: Step = 64
     """Frames are padded to a multiple of this. A network of fixed size has `step == size`."""
     points: bool = False
     """Whether each row also has five landmarks."""

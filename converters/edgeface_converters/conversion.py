@@ -77,7 +77,7 @@ def convert(
         raise OptionError("There is nothing to convert. Give a model, or photos to calibrate on.")
     out, builtin = Path(out), Pack()
     files = [Path(each.model) for each in descriptions.values() if is_file(each.model)]
-    with drafting(out, files) as draft:
+    with drafting(out, descriptions, files) as draft:
         sources = [_open(stage, description) for stage, description in descriptions.items()]
         pack = write_pack(
             draft,
@@ -132,15 +132,15 @@ def _photos(given: PathLike | Iterable[PathLike]) -> list[Path]:
 def _open(stage: Stage, description: Description) -> Source:
     with progress(f"Exporting the {stage}"):
         source = open_source(stage, description)
-    stderr_console().print(f"The {stage} is {source.label}.")
+    stderr_console().print(f"Found {source.label}.")
     return source
 
 
 def _terms(pack: Pack, sources: list[Source], terms: str) -> str:
     converted = {source.model.stage: source.label for source in sources}
-    sentences = [f"The {stage} is {label}." for stage, label in converted.items()] + [terms] * bool(sources)
+    sentences = [f"{stage.title()}: {label}." for stage, label in converted.items()] + [terms] * bool(sources)
     if kept := [stage for stage in pack.stages if stage not in converted]:
-        sentences.append(f"Built-in {' and '.join(kept)}: {Pack().manifest.terms}")
+        sentences.append(f"Built-in {', '.join(kept)}: {Pack().manifest.terms}")
     return " ".join(sentences)
 
 

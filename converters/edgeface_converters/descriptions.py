@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 from edgeface.errors import OptionError
-from edgeface.pack import Share, Side, Stage
+from edgeface.pack import Share, Side, Stage, Step
 
 
 class Description(Struct, frozen=True):
@@ -32,7 +32,7 @@ class Detector(Description, frozen=True, kw_only=True):
 
     size: Side | None = None
     """Larger frames are reduced until their long side is this."""
-    step: Side | None = None
+    step: Step | None = None
     """The network takes sides that are multiples of this. If it takes one size only, make them equal."""
     min_score: Share | None = None
     nms_iou: Share | None = None

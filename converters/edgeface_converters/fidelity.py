@@ -6,13 +6,15 @@ from functools import partial
 import numpy as np
 import onnx
 import torch
+from onnxruntime import InferenceSession
 from torch import Tensor, nn
 
 from edgeface.arrays import Floats, Pixels
 from edgeface.backends.cpu.network import open_session
 from edgeface.checks import Check, CheckError, Reference, planar
+from edgeface.errors import OptionError
 from edgeface.geometry import Letterbox, Size, draw_letterbox, letterbox
-from edgeface.pack import INPUT
+from edgeface.pack import INPUT, DetectorSpec
 from edgeface_converters.sources import Source
 
 _SAMPLES = 512  # of each layer's values
@@ -25,7 +27,9 @@ def check_export(source: Source, images: Pixels) -> Check:
         with torch.no_grad():
             results = source.model.wrapped()(torch.from_numpy(planar(images)))
         expected = [part.numpy() for part in (results if isinstance(results, tuple) else [results])]
-        session = open_session(graph)
+        session, spec = open_session(graph), source.model.spec
+        if isinstance(spec, DetectorSpec) and spec.step < spec.size:
+            _require_step(source, session, spec.step)
         return Reference(source.model.stage, images, expected).check(
             lambda batch: session.run(None, {INPUT: planar(batch)}),
             "fp32",
@@ -33,10 +37,23 @@ def check_export(source: Source, images: Pixels) -> Check:
             len(graph),
             clock=None,
         )
+    except OptionError:
+        raise
     except Exception as error:  # ONNX Runtime's errors, which name the layer, share no base class
         raise CheckError(
             f"{source.label} does not run on a batch of {list(images.shape)}: {error}. Its batch must be "
             "free. So must a detector's height and width, unless its options `size` and `step` are equal."
+        ) from error
+
+
+def _require_step(source: Source, session: InferenceSession, step: int) -> None:
+    """The reference's sides suit any step, so a wrong one would show only on some user's photo."""
+    try:
+        session.run(None, {INPUT: np.zeros((1, 3, step, 3 * step), np.float32)})
+    except Exception as error:
+        raise OptionError(
+            f"{source.label} does not take every multiple of {step} pixels. "
+            "Set the detector's option `step` to the network's largest stride."
         ) from error
 
 

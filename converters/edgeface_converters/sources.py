@@ -78,7 +78,7 @@ def _open(stage: Stage, description: Description) -> tuple[str, nn.Module, Descr
     if missing := [name for name in needs if name not in options]:
         raise OptionError(
             f"{label} does not tell how it was trained, and a guess would fail silently. "
-            f"Set the {stage}'s options {', '.join(missing)}; docs/convert.md explains them."
+            f"For the {stage}, set the options {', '.join(missing)}; docs/convert.md explains them."
         )
     for name in options.keys() & _SETTINGS:
         if not is_file(given) or not hasattr(network, name):

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from edgeface.pack import (
     REFERENCE,
     Manifest,
     Pack,
+    Stage,
     encode_manifest,
 )
 from edgeface_converters.contract import Graph
@@ -57,14 +58,14 @@ def write_pack(folder: Path, graphs: Iterable[Graph], *, name: str, terms: str, 
 
 
 @contextmanager
-def drafting(out: Path, sources: Iterable[Path]) -> Iterator[Path]:
+def drafting(out: Path, stages: Collection[Stage], sources: Iterable[Path]) -> Iterator[Path]:
     """An empty folder, whose pack replaces the one in `out` only if the work succeeds. Other files stay.
 
     It lies inside `out`, which may be a mounted volume or the working directory, and so cannot be renamed.
     """
     is_new = not os.path.lexists(out)
     try:
-        _refuse_to_overwrite(out, sources)
+        _refuse_to_overwrite(out, stages, sources)
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=out) as draft:
             yield Path(draft)
@@ -81,10 +82,21 @@ def drafting(out: Path, sources: Iterable[Path]) -> Iterator[Path]:
                 out.rmdir()  # only if it is still empty
 
 
-def _refuse_to_overwrite(out: Path, sources: Iterable[Path]) -> None:
+def _refuse_to_overwrite(out: Path, stages: Collection[Stage], sources: Iterable[Path]) -> None:
     if out.resolve() == BUILTIN.resolve():
         raise PackError("The built-in pack is part of edgeface. Choose another folder for yours.")
+    earlier: dict[Stage, str] = {}
+    with suppress(PackError):  # without a valid manifest, nothing there is known to be a pack's
+        pack = Pack(out)
+        earlier = {stage: pack.spec(stage).sha256 for stage in pack.stages}
     kept = {source.resolve() for source in sources}
     for file in (out / name for name in _PACK_FILES):
-        if file.exists() and (file.resolve() in kept or not (out / MANIFEST).exists()):
+        is_packs = bool(earlier) if file.name == MANIFEST else file.name.partition(".")[0] in earlier
+        if file.exists() and (file.resolve() in kept or not is_packs):
             raise PackError(f"The pack would overwrite your own {file}. Choose another folder.")
+    for stage, sha256 in earlier.items():
+        if stage not in stages and sha256 != Pack().spec(stage).sha256:
+            raise PackError(
+                f"The pack in {out} would lose its {stage}, since a stage that is left out comes from the "
+                "built-in pack. Give that model again, or choose another folder."
+            )

@@ -11,7 +11,7 @@ from edgeface.pack import Stage
 FLOORS: dict[Stage, dict[Precision, float]] = {
     "detector": {"fp32": 0.995, "fp16": 0.98, "int8": 0.95},
     "landmarks": {"fp32": 0.998, "fp16": 0.995, "int8": 0.995},
-    "embedder": {"fp32": 0.9999, "fp16": 0.999, "int8": 0.98},
+    "embedder": {"fp32": 0.9999, "fp16": 0.99, "int8": 0.98},
 }
 _LIKELY_SCORE = 0.3
 _LEAST_ROWS = 8

@@ -34,8 +34,11 @@ class Lowering:
     def __post_init__(self) -> None:
         if self.precision == "fp16" and self.target == "onnxruntime":
             raise OptionError("The CPU has no FP16 path. Use precision 'auto', 'fp32' or 'int8'.")
-        if self.precision == "int8" and self.stage not in INT8_STAGES:
+        unusable = [] if self.precision == "fp32" else Calibration.of(self.pack, self.stage).unusable
+        if self.precision == "int8" and (self.stage not in INT8_STAGES or "int8" in unusable):
             object.__setattr__(self, "precision", "fp32" if self.target == "onnxruntime" else "fp16")
+        if self.precision in unusable:
+            object.__setattr__(self, "precision", "fp32")
 
     def key(self) -> tuple[object, ...]:
         """Everything that `run`'s result depends on."""

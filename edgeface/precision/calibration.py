@@ -31,10 +31,12 @@ class Int8(Struct, frozen=True):
 
 class Calibration(Struct, frozen=True):
     float32_nodes: list[str] = []
-    """The nodes that would overflow FP16."""
+    """The nodes that would leave FP16's range."""
     int8: Int8 | None = None
     weakest: dict[Precision, str] = {}
     """The layer to suspect when an engine fails its check."""
+    unusable: list[Precision] = []
+    """The precisions in which the network loses too much. It takes the next one up instead."""
 
     @classmethod
     def of(cls, pack: Pack, stage: Stage) -> "Calibration":

@@ -14,6 +14,7 @@ from edgeface.precision.draft import Draft, attribute, attributes
 RECTIFIERS = frozenset({"Relu", "PRelu", "LeakyRelu"})
 LEAST_SCALE = 1e-12  # a dead channel's scale would be zero, which TensorRT refuses
 _NEIGHBOUR_CORRELATION = 0.8
+_MOST_TAPS = 256  # passing errors on takes time with the square of a kernel's taps
 
 
 class Rounded(NamedTuple):
@@ -68,7 +69,7 @@ def round_weights(draft: Draft, layer: NodeProto, means: Sequence[float]) -> Rou
     weights, bias = parameters(draft, layer)
     scales = np.maximum(abs(weights).reshape(len(weights), -1).max(1) / 127, np.float32(LEAST_SCALE))
     exact = weights / along(scales, weights)
-    levels = _round_kernels(exact)
+    levels = _round_kernels(exact) if exact[0, 0].size <= _MOST_TAPS else np.rint(exact)
     lost = ((exact - levels) * by_input(layer, np.array(means, np.float32), weights)).reshape(len(bias), -1)
     return Rounded(levels.astype(np.int8), scales, bias + lost.sum(1) * scales)
 

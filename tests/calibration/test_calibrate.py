@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from edgeface_converters.calibration import calibrate
+from edgeface_converters.calibration import calibrate, fallback
 from edgeface_converters.calibration.simulation import simulate
 from edgeface_converters.calibration.statistics import Statistics
 from edgeface_converters.contract import Input
+from torch import nn
 
 import edgeface
 from edgeface.checks import Reference
@@ -15,6 +16,7 @@ from edgeface.pack import Pack
 from edgeface.precision import Lowering
 from edgeface.precision.calibration import Calibration
 from edgeface.precision.draft import Draft
+from tests.converters.models import Step
 from tests.helpers import OBAMA
 from tests.precision.nets import Mixed, Plain, copy_of_builtin, pack_of, seeded
 
@@ -58,6 +60,38 @@ def test_only_the_layers_that_overflow_stay_in_fp32(tmp_path):
     assert set(kept) <= Lowering(pack, "embedder", "fp16", "tensorrt-flags").run().float32_nodes
     run, size = simulate(Draft.load(pack.graph("embedder")), Calibration(), "fp16", "tensorrt-typed")
     assert not Reference.of(pack, "embedder").check(run, "fp16", "", size, clock=None).passed
+
+
+def test_only_the_layers_that_underflow_stay_in_fp32(tmp_path):
+    network = seeded(Plain)
+    shrink, restore = Step(lambda x: x * 1e-4 * 1e-4), Step(lambda x: x * 1e4 * 1e4)
+    network.third = nn.Sequential(network.third, shrink, restore)
+    pack = pack_of(network, tmp_path)
+    assert all(check.passed for check in calibrate(pack, [], ["embedder"]))
+    kept = Calibration.of(pack, "embedder").float32_nodes
+    assert [name.rpartition("/")[2][:3] for name in kept] == ["Mul"] * 4
+
+
+@pytest.mark.parametrize(
+    ("waves", "passing", "instead"), [(15, ["fp32", "fp16"], "fp16"), (3000, ["fp32"], "fp32")]
+)
+def test_a_network_that_loses_all_along_takes_the_next_precision(tmp_path, caplog, waves, passing, instead):
+    network = seeded(Plain)
+    network.fc = nn.Sequential(network.fc, Step(lambda x: (x * waves * 30).sin()))  # magnifies any error
+    pack = pack_of(network, tmp_path)
+    checks = calibrate(pack, SAMPLES, ["embedder"])
+    assert [(check.precision, check.passed) for check in checks] == [(each, True) for each in passing]
+    assert "loses too much" in caplog.text
+    assert Lowering(pack, "embedder", "int8", "tensorrt-flags").precision == instead
+    with edgeface.Pipeline(pack=tmp_path, device="cpu", precision="int8") as pipeline:
+        assert pipeline(OBAMA)[0].embedding.shape == (32,)
+
+
+@pytest.mark.parametrize(("needed", "found", "trials"), [(0, 0, 1), (3, 4, 5), (101, None, 2)])
+def test_a_hopeless_search_ends_at_once(needed, found, trials):
+    tried = []
+    assert fallback._fewest(lambda count: tried.append(count) or count >= needed, 0, 200) == found
+    assert len(tried) == trials
 
 
 def test_only_the_layer_that_loses_most_stays_out_of_int8(tmp_path):

@@ -10,9 +10,11 @@ from torch import nn
 
 import edgeface
 from edgeface import OptionError, PackError
+from edgeface.demo import PEOPLE
 from edgeface.pack import Pack
 from tests.converters.models import Step, export, open_model, tiny_embedder
 from tests.helpers import BIDEN, OBAMA, OBAMA_SPEAKING, json_lines, run_edgeface
+from tests.precision.nets import pack_of
 
 TOLD = {"channels": "rgb", "mean": 127.5, "std": 127.5}
 
@@ -57,7 +59,7 @@ def test_an_insightface_folder_gives_insightfaces_embeddings(shared, tmp_path):
 
 def test_a_module_converts_with_int8_and_is_left_as_it_was(tmp_path):
     module = tiny_embedder().train()
-    conversion = edgeface.convert(embedder=Embedder(module, **TOLD), calibrate=OBAMA, out=tmp_path)
+    conversion = edgeface.convert(embedder=Embedder(module, **TOLD), calibrate=PEOPLE, out=tmp_path)
     assert module.training
     assert {check.precision for check in conversion.checks} == {"fp32", "fp16", "int8"}
     with edgeface.Pipeline(pack=tmp_path, device="cpu", precision="int8") as pipeline:
@@ -105,6 +107,25 @@ def test_a_users_own_files_are_never_overwritten(tmp_path):
     with pytest.raises(PackError, match="overwrite your own"):
         edgeface.convert(embedder=tmp_path / "embedder.onnx", out=tmp_path)
     assert (tmp_path / "embedder.onnx").read_bytes() == mine
+
+
+def test_another_programs_pack_json_does_not_make_a_folder_a_pack(tmp_path):
+    (tmp_path / "pack.json").write_text('{"mine": 1}')
+    with pytest.raises(PackError, match=r"overwrite your own .*pack\.json"):
+        edgeface.convert(embedder=Embedder(tiny_embedder(), **TOLD), out=tmp_path)
+
+
+def test_a_converted_stage_is_never_replaced_by_the_builtin_one(tmp_path):
+    pack = pack_of(tiny_embedder(), tmp_path)
+    with pytest.raises(PackError, match="would lose its embedder"):
+        edgeface.convert(calibrate=OBAMA, out=tmp_path)
+    assert Pack(tmp_path).manifest == pack.manifest
+
+
+@pytest.mark.parametrize(("step", "problem"), [(30, "multiple of 4"), (8, "every multiple of 8")])
+def test_a_step_that_would_fail_on_some_photos_is_refused(shared, tmp_path, step, problem):
+    with pytest.raises(OptionError, match=problem):
+        edgeface.convert(detector=Detector(shared / "weights/yunet_s_640_640.onnx", step=step), out=tmp_path)
 
 
 def test_own_detector_and_landmark_modules_go_into_the_working_directory(tmp_path, monkeypatch):

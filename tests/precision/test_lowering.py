@@ -13,7 +13,7 @@ from edgeface.pack import Pack
 from edgeface.precision import INT8_STAGES, Lowering, int8_cpu
 from edgeface.precision.calibration import Calibration
 from edgeface.precision.draft import Draft, attributes
-from edgeface.precision.layers import apply_gains, find_layers, parameters, round_weights
+from edgeface.precision.layers import apply_gains, find_layers, parameters, round_weights, set_parameters
 
 PACK = Pack()
 
@@ -95,6 +95,17 @@ def test_gains_change_no_result():
     apply_gains(draft, {name: random.uniform(0.1, 16, len(gain)) for name, gain in gains.items()})
     draft.take_bytes()
     np.testing.assert_allclose(Session(draft.encode())(reference.images)[0], reference.outputs[0], atol=1e-5)
+
+
+def test_a_kernel_as_large_as_the_image_is_rounded_plainly():
+    draft, weights = (
+        Draft.load(PACK.graph("landmarks")),
+        np.random.default_rng(0).random((2, 3, 40, 40), "f4"),
+    )
+    layer = find_layers(draft)[0]
+    set_parameters(draft, layer, weights, np.zeros(2))
+    rounded = round_weights(draft, layer, [0, 0, 0])
+    np.testing.assert_allclose(rounded.weights(), weights, atol=0.5 / 127 + 1e-6)
 
 
 def test_rounding_keeps_each_layers_mean_and_cancels_within_kernels():

@@ -55,7 +55,7 @@ def _calibrate_stage(pack: Pack, stage: Stage, photos: Sequence[Path]) -> None:
         outputs = open_session(draft.encode()).run(OUTPUTS[stage], {INPUT: planar(hard_cases[0])})
         reference = Reference(stage, hard_cases[0], outputs)
         calibration = keep_from_fp16(draft, reference, hard_cases + samples.spread(batches, 4))
-    if batches:
+    if batches and not calibration.unusable:
         calibration = replace(calibration, int8=choose_scales(draft, batches, stage))
         calibration = keep_from_int8(draft, calibration, reference, batches)
     pack.set_calibration(stage, msgspec.json.encode(calibration), reference.encode())
@@ -76,15 +76,17 @@ def _check_stage(pack: Pack, stage: Stage, targets: Sequence[Target]) -> list[Ch
             check(precision, target)
             for target in targets
             for precision in _PRECISIONS[target]
-            if precision != "int8" or calibration.int8
+            if precision not in calibration.unusable and (precision != "int8" or calibration.int8)
         ]
 
 
 def _fastest_on_cpu(pack: Pack, checks: list[Check]) -> Precision:
-    if not all(Calibration.of(pack, stage).int8 for stage in INT8_STAGES):
+    calibrations = {stage: Calibration.of(pack, stage) for stage in INT8_STAGES}
+    if not all(each.int8 or each.unusable for each in calibrations.values()):
         return "fp32"
-    for stage in set(INT8_STAGES) - {check.stage for check in checks}:
+    stages = {stage for stage, calibration in calibrations.items() if calibration.int8}
+    for stage in stages - {check.stage for check in checks}:
         checks = checks + _check_stage(pack, stage, ["onnxruntime"])
-    timed = [check for check in checks if check.stage in INT8_STAGES and check.runtime == ONE_CORE]
+    timed = [check for check in checks if check.stage in stages and check.runtime == ONE_CORE]
     saved = sum((check.milliseconds or 0) * (1 if check.precision == "fp32" else -1) for check in timed)
     return "int8" if saved > 0 and all(check.passed for check in timed) else "fp32"
