@@ -86,8 +86,8 @@ class WorkFile:
         grouped = [(np.frombuffer(numbers, np.float32)[_MEASURES:], number) for numbers, number in before]
         self._forget(key)
         run("INSERT INTO photos VALUES (?, ?)", [key, stamp])
-        for *measures, embeddings, thumbnail in sightings:
-            numbers = np.hstack([*measures, *embeddings]).astype(np.float32)
+        for box, score, quality, sharpness, embeddings, thumbnail in sightings:
+            numbers = np.hstack([box, score, quality, sharpness, *embeddings]).astype(np.float32)
             face = run("INSERT INTO faces VALUES (NULL, ?, ?)", [key, numbers.tobytes()]).lastrowid
             run("INSERT INTO thumbnails VALUES (?, ?)", [face, thumbnail])
             for old, number in grouped:

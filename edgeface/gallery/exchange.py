@@ -42,7 +42,7 @@ class _Centre(Struct):
     code: bytes
 
 
-class _Person(Struct):
+class _Person(Struct, forbid_unknown_fields=True):  # a mistyped "metadata" would erase it
     name: str
     centres: Annotated[list[_Centre], Meta(min_length=1, max_length=MAX_CENTRES)]
     metadata: dict[str, Any] = {}
@@ -137,4 +137,7 @@ def _record(person: _Person, dimensions: int) -> Record:
     if any(len(centre.code) != dimensions or not any(centre.code) for centre in person.centres):
         raise ValueError(f"a centre is not a direction of {dimensions} values")
     centres = b"".join(centre.photos.to_bytes(2, "little") + centre.code for centre in person.centres)
-    return Record(checked_name(person.name), centres, encode_metadata(person.metadata))
+    try:
+        return Record(checked_name(person.name), centres, encode_metadata(person.metadata))
+    except GalleryError as error:  # so that the message names the line
+        raise ValueError(str(error).rstrip(".")) from None

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -61,6 +62,8 @@ def test_a_namesake_is_not_overwritten(export):
         (lambda text: text.replace(b'gallery":1', b'gallery":2'), "format 2"),
         (lambda text: b"\xff\xd8\xff", "nor UTF-8 text"),
         (lambda text: b"", "empty"),
+        (lambda text: text.replace(b'"metadata"', b'"Metadata"'), "line 2.*unknown field `Metadata`"),
+        (lambda text: re.sub(rb'"name":"[^"]*"', b'"name":""', text), "line 2.*cannot be blank"),
     ],
 )
 def test_a_spoilt_export_imports_nobody(export, spoil, message):
