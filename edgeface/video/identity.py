@@ -17,7 +17,8 @@ class Identity:
     def __init__(self, chain: Chain, face: Face) -> None:
         self._chain = chain
         self._views: list[Face] = []
-        self._mean = self._latest = face.embedding
+        self._mean = self._latest = self._anchor = face.embedding
+        self._anchor_similarity = 0.0
         self._seen = 0
         self.clear = False
         """Whether any view was good enough to tell people apart."""
@@ -37,6 +38,14 @@ class Identity:
 
     def is_like(self, face: Face, least: float) -> bool:
         return bool(face.embedding.dot(self._mean) >= least or face.embedding.dot(self._latest) >= least)
+
+    def bears_out(self, face: Face, least: float) -> bool:
+        """Whether a view supports the name, if there is one.
+
+        The references drift with each view, and could drift to someone else. The anchor, which is the mean
+        that matched the gallery best, cannot.
+        """
+        return self.name in (None, face.name) or bool(face.embedding.dot(self._anchor) >= least)
 
     def add(self, face: Face) -> None:
         """Take another view of this person, and decide again if it could change anything."""
@@ -68,6 +77,8 @@ class Identity:
             status, name = "known", self.name
         elif name and share < PLAIN_MATCH and not self.settled:
             status, name = "unknown", None
+        if name and (name != self.name or matches[0].similarity > self._anchor_similarity):
+            self._anchor, self._anchor_similarity = self._mean, matches[0].similarity
         self.status, self.name, self.similarity = status, name, similarity
 
 

@@ -40,6 +40,8 @@ class Track:
         self.number, self.identity, self.row = number, identity, first.row
         self.x, self.y, self.size = first.x, first.y, first.size
         self.born = self.seen = self._checked = clock
+        self.borne_out = clock
+        """When a view last supported the name."""
         self.arrival_time = self.time = time
         self.hits, self.missed = 1, 0
         self.announced = False

@@ -35,6 +35,7 @@ PLAIN_SCORE = 0.85  # a half-hidden face can have a high quality, but the detect
 PLAIN_QUALITY = 1.15  # times the pack's floor
 GAP_SECONDS = 0.5
 DOUBT_SECONDS, DOUBTS = 0.5, 3  # of clear views unlike a track, before they count as someone else
+NAME_SECONDS = 3.0  # that a name is still shown on views too poor to bear it out
 HITS_TO_ARRIVE = 3
 POOR_SECONDS_TO_ARRIVE = 1.0  # false detections are poor, and brief
 
@@ -180,6 +181,8 @@ class Tracker:
             if agrees:
                 track.doubts = 0
                 track.identity.add(face)
+                if self._bears_out(track, face):
+                    track.borne_out = clock
             elif self._is_someone_else(track, sighting, face, clock):
                 continue
             sighting.track = track
@@ -222,9 +225,15 @@ class Tracker:
                     agrees = likeness >= IF_UNBROKEN or face.status == "poor"
                 else:
                     agrees = likeness >= IF_NEARBY
-                resumes = track.announced and likeness >= ANYWHERE  # which beats any newer track of that face
+                if self._is_plain(face) and not self._bears_out(track, face):
+                    agrees = False
+                resumes = agrees and track.announced and likeness >= ANYWHERE  # which beats any newer track
                 merit = resumes, likeness - sighting.near.get(track, REACH)
                 yield Offer(merit, sighting, face, track, agrees or not track.identity.clear)
+
+    def _bears_out(self, track: Track, face: Face) -> bool:
+        share = IF_UNBROKEN if face.status == "poor" else IF_NEARBY
+        return track.identity.bears_out(face, share * self._threshold)
 
     def _is_plain(self, face: Face) -> bool:
         """Whether a view is so good that its word can be taken at once."""
@@ -249,9 +258,9 @@ class Tracker:
         track, row = sighting.track, sighting.row
         assert track
         box, identity = (row[0], row[1], row[2], row[3]), track.identity
-        if track.doubts:
-            if clock - track.doubted_since < DOUBT_SECONDS:
-                return None
+        if track.doubts and clock - track.doubted_since < DOUBT_SECONDS:
+            return None
+        if track.doubts or (track.told_name and clock - track.borne_out > NAME_SECONDS):
             return TrackedFace(track.number, box, row[4], None, None, "poor", sighting.face)
         if track.on_trial:
             if clock - track.born < DOUBT_SECONDS:

@@ -1,6 +1,6 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
-from itertools import count
+from itertools import count, groupby
 from math import inf
 
 import numpy as np
@@ -106,6 +106,34 @@ def test_any_detections_give_whole_visits(pipeline, embed_all):
     for event in events:
         visits[event.track] += event.kind[0]
     assert set(visits.values()) == {"al", "ail"}
+
+
+def follow(pipeline, views):
+    """The (track, name) in each frame, for one face that stands still, at 10 frames/s."""
+    tracker, seen = Tracker("door", pipeline.chain, count(1), bool, 2.0, False), []
+    for number, view in enumerate(views):
+        shot = Shot(Frame.of(np.zeros((99, 99), np.uint8)), number, number / 10, number / 10)
+        chosen = tracker.choose(shot, np.array([[0, 0, 60, 60, view.score]], np.float32))
+        seen += [(face.track, face.name) for face in tracker.update(shot, [view] * len(chosen))]
+    return seen
+
+
+def test_a_name_does_not_follow_a_face_that_turns_slowly_into_another(pipeline):
+    (obama,), (stranger,) = pipeline(OBAMA), pipeline(STRANGER)
+    mixes = [(1 - share) * obama.embedding + share * stranger.embedding for share in np.linspace(0, 1, 40)]
+    between = [replace(stranger, embedding=m / np.linalg.norm(m), quality=obama.quality * 0.9) for m in mixes]
+    seen = follow(pipeline, [obama] * 30 + between + [between[-1]] * 20)
+    assert [name for name, _ in groupby(name for _, name in seen)] == ["Barack Obama", None]
+    assert set(seen[-10:]) == {(2, None)}
+
+
+def test_a_name_outlasts_poor_views_only_if_they_are_like_the_person(pipeline):
+    (obama,), (stranger,) = pipeline(OBAMA), pipeline(STRANGER)
+    same, other = (replace(f, status="poor", name=None, quality=1.0, score=0.6) for f in (obama, stranger))
+    assert set(follow(pipeline, [obama] * 5 + [same] * 60)) == {(1, "Barack Obama")}
+    seen = follow(pipeline, [obama] * 5 + [other] * 60 + [obama] * 12)
+    assert set(seen[36:65]) == {(1, None)}
+    assert seen[-1] == (1, "Barack Obama")
 
 
 @pytest.mark.parametrize("delay", range(3))
