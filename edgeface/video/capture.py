@@ -67,7 +67,7 @@ class Capture:
                 count, position = count + 1, stamp if stamp > position else position + 1 / self.fps
                 yield NV12(pixels) if self._format == "NV12" else pixels, position
             length = self._video.get(cv2.CAP_PROP_FRAME_COUNT) / self.fps
-            if self.ends and count and position + 1 < 0.95 * length:
+            if self.ends and count and position + 1 / self.fps + 1 < 0.95 * length:
                 log.warning(
                     f"{self._source.label} stops at {position:.0f} s of {length:.0f}. It may be cut short."
                 )

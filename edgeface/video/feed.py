@@ -64,6 +64,7 @@ class Feed:
         self._kind = source.kind()
         self._capture = None if self._kind == "frames" else Capture(source)
         self._read = 0
+        self._warned = False
         self._unfinished = 0
         self._finished: SimpleQueue[None] = SimpleQueue()
         self._stopping = threading.Event()
@@ -126,14 +127,15 @@ class Feed:
                     for pixels, position in frames:
                         if not self._offer(self._turned(Frame.of(pixels), buffers), position):
                             return
-            if self._read > before:
+            problem = f"{self.name} gives no frames. {_REMEDIES[self._kind]}"
+            if self._read > before:  # no warning yet, as some cameras hang up after every picture
                 if capture.ends:
                     return
                 pause = FIRST_PAUSE
-            problem = f"{self.name} gives no frames. {_REMEDIES[self._kind]}"
-            if capture.ends or (self._alone and not self._read and self._kind != "network"):
+            elif capture.ends or (self._alone and not self._read and self._kind != "network"):
                 raise SourceError(problem)
-            if self.state != "retrying":
+            elif not self._warned:
+                self._warned = True
                 log.warning(f"Lost {self.name}. Trying again." if self._read else f"{problem} Trying again.")
             self.state = "retrying"
             if self._stopping.wait(pause):
@@ -166,7 +168,8 @@ class Feed:
 
     def _offer(self, frame: Frame, position: float, ahead: int = READ_AHEAD) -> bool:
         """Returns false when it is time to stop."""
-        if self.state == "retrying":
+        if self._warned:
+            self._warned = False
             log.warning(f"{self.name} is back.")
         self.state, self.last_read, live = "running", time.monotonic(), self.live
         times = (time.time(), self.last_read) if live else (position, position)

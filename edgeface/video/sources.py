@@ -5,9 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from edgeface.errors import OptionError
+from edgeface.files import PHOTO_SUFFIXES
 from edgeface.images import ImageLike
 from edgeface.options import check_range
 
@@ -19,17 +21,26 @@ ROTATIONS = (0, 90, 180, 270)
 
 _URL = re.compile(r"(rtsps?|rtmps?|https?|srt|udp|tcp)://", re.IGNORECASE)
 # Up to the last @, as people leave @, / and # in passwords unescaped. Mistyped schemes count too.
-_LOGIN = re.compile(r"(^[a-z]+:/+|://|^(?=[^/=]*:)).*@", re.IGNORECASE | re.DOTALL)
-_SETTING = re.compile(
-    r"://[^/?\s]*|((?:pass(?:word|wd|phrase)?|loginpas|pwd?|token|key|secret|auth|sig(?:nature)?)=)"
-    r"""("[^"]*"|'[^']*'|[^&\s]*)""",
-    re.IGNORECASE,
+_LOGIN = re.compile(r"(^[a-z]+:/+|://|^(?=[^/=]*:))(.*)@", re.IGNORECASE | re.DOTALL)
+# A secret can have any name, so these are the settings that are known not to be one.
+_HARMLESS = (
+    "action|cam(?:era)?|channel|fps|profile|resolution|stream|subtype|"
+    "location|uri|device|sensor-id|latency|protocols|format|width|height|framerate|max-buffers|drop|sync"
 )
+_PRIVATE = re.compile(
+    rf"(?<![\w-])(?!(?:{_HARMLESS})\s*=)([\w-]+\s*=).+"  # any other setting, and all that follows
+    r"|([?&])(?![\w-]+=).+",  # a query without a name
+    re.IGNORECASE | re.DOTALL,
+)
+_TOKEN = re.compile(r"(?<!//)\b[A-Za-z0-9]{16,}")  # some cameras' key is a part of the path
 
 
 def redact(text: str) -> str:
-    """Take the login out of a URL, and hide the values of settings such as `password=`."""
-    return _LOGIN.sub(r"\1", _SETTING.sub(lambda found: f"{found[1]}***" if found[1] else found[0], text))
+    """An address without its login, and without anything that could be a token."""
+    if login := _LOGIN.search(text):
+        in_setting = re.search(r"[/?\s][^=]*=", login[2])  # so the secret may go on after the @
+        text = text[: login.end(1)] + ("***" if in_setting else text[login.end() :])
+    return _PRIVATE.sub(r"\1\2***", _TOKEN.sub("***", text) if "://" in text else text)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -86,7 +97,13 @@ class Source:
         text = self.text
         if re.fullmatch(r"[0-9]{1,3}|/dev/(video|v4l/).*", text):
             return "usb"
-        if os.path.exists(text) and not os.path.isdir(text):  # noqa: PTH110, PTH112
+        if os.path.exists(text):  # noqa: PTH110
+            path = Path(text)
+            if path.is_dir() or path.suffix.lower() in PHOTO_SUFFIXES - {".gif"}:
+                raise OptionError(
+                    f"{text} is a {'folder' if path.is_dir() else 'photo'}, not a video. Give each video "
+                    "file, or use `edgeface identify` for photos."
+                )
             return "file"
         if re.fullmatch(r"csi://[0-9]+", text):
             return "csi"

@@ -63,6 +63,8 @@ def test_kinds(address, kind):
     ("sources", "options", "message"),
     [
         (["missing.mp4"], {}, "no video file at 'missing.mp4'"),
+        ([OBAMA_SPEAKING], {}, "is a photo"),
+        ([OBAMA_SPEAKING.parent], {}, "is a folder"),
         (["videotestsrc ! fakesink"], {}, "ends in appsink"),
         ([np.zeros((8, 8, 3), np.uint8)], {}, "ndarray is not a source"),
         ([None], {}, "NoneType is not a source"),
@@ -100,8 +102,22 @@ def test_no_password_survives_redaction(template):
     assert "127.0.0.1" in redact(template.format("plain"))
 
 
-def test_passwords_in_queries_are_hidden():
-    assert redact("http://127.0.0.1/v?user=a&pwd=Z@Z&size=2") == "http://127.0.0.1/v?user=a&pwd=***&size=2"
+@pytest.mark.parametrize(
+    ("address", "shown"),
+    [
+        ("rtsp://a:ZZ==@127.0.0.1/cam?channel=2&subtype=0", "rtsp://127.0.0.1/cam?channel=2&subtype=0"),
+        ("http://127.0.0.1/v?channel=2&jwt=Z.Z&ZZ", "http://127.0.0.1/v?channel=2&jwt=***"),
+        ("http://127.0.0.1/v?user=a&pwd=Z@Z", "http://***"),
+        ("http://127.0.0.1/v?ZZ", "http://127.0.0.1/v?***"),
+        ("rtsp://127.0.0.1/channel=1_password=ZZ", "rtsp://127.0.0.1/channel=1_password=***"),
+        ("rtsps://127.0.0.1:7441/ZZ0123456789abcd", "rtsps://127.0.0.1:7441/***"),
+        (r'rtspsrc user-pw = "Z\" Z" ! appsink', "rtspsrc user-pw =***"),
+        ('souphttpsrc extra-headers="h, Authorization=ZZ" ! appsink', "souphttpsrc extra-headers=***"),
+        ("v4l2src device=/dev/video1 ! appsink", "v4l2src device=/dev/video1 ! appsink"),
+    ],
+)
+def test_tokens_are_hidden_whatever_their_name(address, shown):
+    assert redact(address) == shown
 
 
 def test_every_source_gets_a_name_of_its_own():
@@ -125,7 +141,7 @@ def test_a_file_on_a_web_server_ends(pipeline, picture, tmp_path):
         assert len(list(pipeline.watch(f"{url}clip.mp4").frames())) == 12
 
 
-def test_an_mjpeg_camera_is_live(pipeline, picture):
+def test_an_mjpeg_camera_is_live(pipeline, picture, caplog):
     part = (
         b"--edge\r\nContent-Type: image/jpeg\r\n\r\n" + cv2.imencode(".jpg", picture)[1].tobytes() + b"\r\n"
     )
@@ -139,6 +155,7 @@ def test_an_mjpeg_camera_is_live(pipeline, picture):
 
     with serving(Camera) as url:
         assert any(result.number > 30 and result.faces for result in pipeline.watch(url).frames())
+    assert "Lost" not in caplog.text
 
 
 def test_a_name_that_is_not_utf8_is_refused(pipeline, tmp_path):
