@@ -16,6 +16,7 @@ import cv2
 
 import edgeface
 from benchmarks.streams import enroll_crowd
+from benchmarks.versus_insightface import open_insightface
 
 
 def make_clip(photo, path, seconds):
@@ -56,11 +57,9 @@ def main():
         print(watch.stats()[0])
         report("a loop over pipeline(frame)", map(len, map(pipeline, islice(decoded(clip), 120))))
         if arguments.insightface:
-            from insightface.app import FaceAnalysis
-
-            peer = FaceAnalysis(str(arguments.insightface.absolute()))
-            peer.prepare(0 if pipeline.runtime.device == "cuda" else -1, det_size=(640, 384))
-            peer.get(next(decoded(clip)))
+            first = next(decoded(clip))
+            peer = open_insightface(arguments.insightface, first, pipeline.runtime.device == "cuda")
+            peer.get(first)
             report("a loop over InsightFace, 640x384", map(len, map(peer.get, islice(decoded(clip), 60))))
 
 

@@ -1,5 +1,9 @@
+import os
 import re
 import signal
+import threading
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast, get_args
 
@@ -16,6 +20,8 @@ if TYPE_CHECKING:
     from edgeface.video import Source, Watch
 
 T = TypeVar("T")
+
+STDOUT_SECONDS = 5  # to print the last events, once a signal has closed the outputs
 
 
 def watch(
@@ -94,6 +100,7 @@ def watch(
         false_match_rate=false_match_rate,
     ) as pipeline:
         if enroll is not None:
+            _on_signals(signal.default_int_handler)  # enrol nobody, but close the outputs
             note(f"Enrolling {enroll}. Face the camera alone, and turn your head a little.")
             enrolled = pipeline.enroll_from(enroll, chosen[0], allow=cast(Any, allow or ()), outputs=outputs)
             Report(as_json, name=20, views=5).add({"name": enrolled.name, "views": len(enrolled.accepted)})
@@ -130,15 +137,34 @@ def _sources(
     return sources
 
 
+def _on_signals(handler: Callable[[int, Any], None]) -> None:
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
+        signal.signal(signal.SIGHUP, handler)
+
+
 def _stop_on_signals(watching: "Watch") -> None:
     """The first signal ends the watch cleanly; a second ends the process."""
+    from edgeface.video.batching import Bell
+
+    signalled = Bell()
 
     def stop(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
+        if number != signal.SIGHUP:  # which a closing terminal sends twice
+            signal.signal(number, signal.SIG_DFL)
         watching.stop()
+        signalled.ring()
 
-    signal.signal(signal.SIGINT, stop)
-    signal.signal(signal.SIGTERM, stop)
+    def give_up_on_stdout() -> None:
+        """A pipe that nobody reads would hold the main thread for ever."""
+        signalled.wait(None)
+        watching.close()
+        time.sleep(STDOUT_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=give_up_on_stdout, daemon=True).start()
+    _on_signals(stop)
 
 
 def _print_results(watching: "Watch", as_json: bool, frames: bool) -> None:

@@ -27,7 +27,7 @@ class Bell:
         if self._rings.empty():
             self._rings.put(None)
 
-    def wait(self, seconds: float = TICK_SECONDS) -> None:
+    def wait(self, seconds: float | None = TICK_SECONDS) -> None:
         with suppress(Empty):
             self._rings.get(timeout=seconds)
 

@@ -105,11 +105,11 @@ class _File:
             scale = min(wanted / side for wanted, side in zip(self._size, picture.shape, strict=False))
             inner = Size(*(max(1, int(side * scale)) for side in picture.shape[:2]))
             picture = draw_letterbox(picture, Letterbox(inner, self._size))
-        copies = 1
-        if self._feed.live:  # keep to real time, whatever was dropped
-            if abs(time - self._written_until) > LONGEST_HOLD:
-                self._written_until = time
-            copies = max(0, round((time - self._written_until) / step) + 1)
-            self._written_until += copies * step
+        # Keep to the source's time, whatever was dropped and however its rate varies.
+        live, late = self._feed.live, time - self._written_until
+        if late > LONGEST_HOLD or (live and late < -LONGEST_HOLD):
+            self._written_until, late = time, 0
+        copies = max(0 if live else 1, round(late / step) + 1)
+        self._written_until += copies * step
         for _ in range(copies):
             self._writer.write(picture)

@@ -78,8 +78,12 @@ class Watch:
 
     def __iter__(self) -> Iterator[Event]:
         with self._running(per_frame=False):
+            warned = False
             while self._await_news():
                 while self._events:
+                    if self.dropped_events and not warned:  # here, since the log may be stalled too
+                        log.warning(f"Over {LIVE_EVENTS:,} events were unread, so the oldest were dropped.")
+                        warned = True
                     yield self._events.popleft()
 
     def frames(self) -> Iterator[FrameResult]:
@@ -130,10 +134,11 @@ class Watch:
             for output in self._outputs:
                 output.open(self)
                 opened.callback(output.close)
-            self._thread = threading.Thread(
+            thread = threading.Thread(
                 target=self._run, args=[opened.pop_all()], name="edgeface watch", daemon=True
             )
-        self._thread.start()
+        thread.start()
+        self._thread = thread  # only now, as another thread's `close` would join it
         atexit.register(self.close)
         try:
             yield
@@ -196,10 +201,7 @@ class Watch:
     def _emit(self, event: Event) -> None:
         with self._handing_over:
             if not self._per_frame:
-                if len(self._events) == LIVE_EVENTS:
-                    if not self.dropped_events:
-                        log.warning(f"{LIVE_EVENTS:,} events are unread, so the oldest are being dropped.")
-                    self.dropped_events += 1
+                self.dropped_events += len(self._events) == LIVE_EVENTS
                 self._events.append(event)
                 self._news.ring()
             for output in self._outputs:

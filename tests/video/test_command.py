@@ -1,3 +1,5 @@
+import fcntl
+import os
 import signal
 import subprocess
 import sys
@@ -6,7 +8,7 @@ import cv2
 import pytest
 
 from tests.helpers import REPOSITORY, json_lines, run_edgeface, run_python
-from tests.video.servers import Camera
+from tests.video.servers import Camera, wait_for
 
 
 def test_json_lines_for_named_sources(clip, solo, gallery_file):
@@ -56,6 +58,22 @@ def test_a_signal_ends_it_with_left_and_a_playable_file(gallery_file, tmp_path, 
     assert cv2.VideoCapture(str(tmp_path / "out.mp4")).read()[0]
     assert "Preview: http://127.0.0.1:" in log
     assert "s3cret" not in "".join([*lines, rest, log])
+
+
+def test_a_signal_ends_it_though_nobody_reads_its_output(clip, gallery_file, tmp_path):
+    (reader, writer), out = os.pipe(), tmp_path / "out.mp4"
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    script = "from edgeface.cli import main, watch; watch.STDOUT_SECONDS = 0.1; main()"
+    command = [sys.executable, "-c", script, "watch", clip, "--frames", "--gallery", gallery_file]
+    with subprocess.Popen([*command, "--annotate", out], stdout=writer) as process:
+        try:
+            wait_for(lambda: out.exists() and out.stat().st_size)
+            process.terminate()
+            assert process.wait(60) == 1
+        finally:
+            os.close(reader)
+            os.close(writer)
+    assert cv2.VideoCapture(str(out)).read()[0]
 
 
 def test_the_webcam_sample(solo):

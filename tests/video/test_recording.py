@@ -1,12 +1,12 @@
 import subprocess
-import time
 
 import cv2
 import numpy as np
 import pytest
 
 from edgeface import OptionError, drawing
-from edgeface.video import Recording, Source
+from edgeface.frames import Frame
+from edgeface.video import FrameResult, Recording, Source
 from tests.video.servers import program
 
 
@@ -31,15 +31,22 @@ def test_each_source_gets_a_file_with_every_frame(pipeline, clip, picture, tmp_p
     assert share_of(drawing.COLOURS["unknown"], first[-1]) > 0.01
 
 
-def test_a_live_recording_keeps_to_real_time(pipeline, picture, tmp_path):
-    def frames():
-        for _ in range(4):
-            yield picture
-            time.sleep(0.2)
-
-    watch = pipeline.watch(Source(frames(), live=True, fps=50), outputs=[Recording(tmp_path / "out.mp4")])
-    assert len(list(watch.frames())) <= 4
-    assert len(read(tmp_path / "out.mp4")) > 10
+@pytest.mark.parametrize(
+    ("live", "seconds", "length"),
+    [
+        (True, [0, 0.5], 6),  # frames were dropped
+        (True, [0, 60], 2),  # an outage
+        (False, [0, 0.1, 0.2, 0.7, 1.2, 1.3], 14),  # a varying rate
+        (False, [0, 0.01, 0.02], 3),
+    ],
+)
+def test_a_recording_keeps_to_its_sources_time(pipeline, picture, tmp_path, live, seconds, length):
+    recording = Recording(tmp_path / "out.mp4")
+    recording.open(pipeline.watch(Source([picture], live=live, fps=10)))
+    for number, second in enumerate(seconds):
+        recording.frame(FrameResult("frames", number, second, [], Frame.of(picture)))
+    recording.close()
+    assert len(read(tmp_path / "out.mp4")) == length
 
 
 def test_no_file_is_replaced(pipeline, clip):
