@@ -52,7 +52,7 @@ def main(
             check = next(check for check in build(pack, device, precision) if check.stage == stage)
             check.require(pack)
             speed = f"{check.milliseconds:.2f} ms, {eager / check.milliseconds:.1f}x"
-            print(f"{check.runtime} in {precision}: {speed}, agreement {check.agreement:.4f}")
+            print(f"{check.runtime} in {check.precision}: {speed}, agreement {check.agreement:.4f}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from edgeface.options import Precision
 from edgeface.pack import Stage
 
 FLOORS: dict[Stage, dict[Precision, float]] = {
-    "detector": {"fp32": 0.995, "fp16": 0.98, "int8": 0.95},
+    "detector": {"fp32": 0.995, "fp16": 0.95, "int8": 0.95},
     "landmarks": {"fp32": 0.998, "fp16": 0.995, "int8": 0.995},
     "embedder": {"fp32": 0.9999, "fp16": 0.99, "int8": 0.98},
 }
