@@ -43,11 +43,10 @@ def build_engine(lowering: Lowering, options: BuildOptions, timings: CacheEntry 
             f"{LIBRARY} cannot read the {lowering.stage}: {parser.get_error(0)}. Try another TensorRT."
         )
     config = _configure(builder, options)
-    if lowering.precision == "fp32":
-        config.clear_flag(trt.BuilderFlag.TF32)
-    elif by_flags:
+    config.clear_flag(trt.BuilderFlag.TF32)  # which would give layers kept in FP32 the mantissa of FP16
+    if by_flags and lowering.precision != "fp32":
         config.set_flag(trt.BuilderFlag.FP16)
-        if lowering.precision == "int8":
+        if b"DequantizeLinear" in lowered.graph:  # without any, this flag would ask for a calibrator
             config.set_flag(trt.BuilderFlag.INT8)
         _pin_to_float32(network, config, lowered.float32_nodes)
     del lowered  # the parser has its own copy, and a small board needs the room
