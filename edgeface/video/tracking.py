@@ -221,12 +221,12 @@ class Tracker:
                 name = track.identity.name
                 if name and face.name and name != face.name and likeness < IF_RENAMED:
                     continue
-                if sighting.unbroken is track and not track.doubts:
+                if unbroken := sighting.unbroken is track and not track.doubts:
                     agrees = likeness >= IF_UNBROKEN or face.status == "poor"
-                else:
+                else:  # two people's half-hidden faces can be alike, so the name must be borne out too
                     agrees = likeness >= IF_NEARBY
-                if self._is_plain(face) and not self._bears_out(track, face):
-                    agrees = False
+                if not unbroken or self._is_plain(face):
+                    agrees = agrees and self._bears_out(track, face)
                 resumes = agrees and track.announced and likeness >= ANYWHERE  # which beats any newer track
                 merit = resumes, likeness - sighting.near.get(track, REACH)
                 yield Offer(merit, sighting, face, track, agrees or not track.identity.clear)

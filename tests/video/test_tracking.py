@@ -113,7 +113,8 @@ def follow(pipeline, views):
     tracker, seen = Tracker("door", pipeline.chain, count(1), bool, 2.0, False), []
     for number, view in enumerate(views):
         shot = Shot(Frame.of(np.zeros((99, 99), np.uint8)), number, number / 10, number / 10)
-        chosen = tracker.choose(shot, np.array([[0, 0, 60, 60, view.score]], np.float32))
+        rows = np.array([[0, 0, 60, 60, view.score]] if view else [], np.float32)
+        chosen = tracker.choose(shot, rows.reshape(-1, 5))
         seen += [(face.track, face.name) for face in tracker.update(shot, [view] * len(chosen))]
     return seen
 
@@ -134,6 +135,15 @@ def test_a_name_outlasts_poor_views_only_if_they_are_like_the_person(pipeline):
     seen = follow(pipeline, [obama] * 5 + [other] * 60 + [obama] * 12)
     assert set(seen[36:65]) == {(1, None)}
     assert seen[-1] == (1, "Barack Obama")
+
+
+def test_a_name_does_not_pass_between_two_half_hidden_faces(pipeline):
+    (obama,), (stranger,) = pipeline(OBAMA), pipeline(STRANGER)
+    mix = 0.4 * obama.embedding + stranger.embedding
+    going = replace(obama, embedding=mix / np.linalg.norm(mix), status="unknown", name=None, score=0.6)
+    coming = replace(stranger, status="poor", quality=1.0, score=0.6)
+    before = [obama] * 5 + [going] * 10
+    assert follow(pipeline, before + [None] * 5 + [coming] * 2) == [(1, "Barack Obama")] * len(before)
 
 
 @pytest.mark.parametrize("delay", range(3))
