@@ -33,8 +33,10 @@ with edgeface.Pipeline(gallery, device="cpu") as pipeline:
     found = {name: report(f"{decoded} ! video/x-raw,format={name} ! appsink") for name in ("BGRx", "NV12")}
     found["faulty"] = report(f'nosuchsrc location="{camera}" ! appsink')
     hardware.is_jetson = lambda: True
+    # This is refused at once. OpenCV 4.6 has no timeout, and may wait for ever on a missing plugin.
+    to_app, gstreamer.TO_APP = gstreamer.TO_APP, "fakesink"
     found["no decoder"] = report(clip)
-    gstreamer.TO_APP = gstreamer.TO_APP.replace("nvvidconv", "videoconvert")
+    gstreamer.TO_APP = to_app.replace("nvvidconv", "videoconvert")
     found["file"], found["rtsp"] = report(clip), report(camera)
 print(json.dumps(found))
 """

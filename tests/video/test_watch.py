@@ -6,6 +6,7 @@ import threading
 import time
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -110,6 +111,9 @@ def test_unread_events_are_bounded(pipeline, picture, monkeypatch):
         assert len(list(events)) == 4
 
 
+@pytest.mark.skipif(
+    [int(part) for part in cv2.__version__.split(".")[:2]] < [4, 8], reason="this OpenCV opens one at a time"
+)
 def test_stalled_cameras_hold_up_no_other_and_their_visits_end(pipeline, picture, clip, monkeypatch):
     monkeypatch.setattr(batching, "TIMEOUT_SECONDS", 0.2)
     monkeypatch.setattr(capture, "TIMEOUT_SECONDS", 600)
