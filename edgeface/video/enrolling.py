@@ -80,5 +80,5 @@ class _Views:
             face, track = subjects[0]
             self.tracks.add(track)
             if stretch not in self.best or face.quality > self.best[stretch].quality:
-                self.best[stretch] = Sample.of(face, result.source)
+                self.best[stretch] = Sample.of(face, result.source, result.frame)
         return True

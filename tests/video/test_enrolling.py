@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from edgeface import EnrollmentError
+from edgeface import EnrollmentError, read_image
 from edgeface.video import Source
 from tests.helpers import OBAMA
 
@@ -32,3 +32,10 @@ def test_nobody_is_enrolled_unless_one_person_shows(empty, clip, obama, stranger
     with pytest.raises(EnrollmentError, match="no clear face"):
         empty.enroll_from("Ada", itertools.repeat(np.zeros((64, 64), np.uint8)), seconds=0.1, timeout=0.1)
     assert len(empty.gallery) == 0
+
+
+def test_a_camera_that_is_out_of_focus_enrols_nobody(empty):
+    blurred = cv2.GaussianBlur(read_image(OBAMA), None, 3.5)
+    assert empty(blurred)[0].status == "unknown"  # the embedder alone would take it
+    with pytest.raises(EnrollmentError, match="blur"):
+        empty.enroll_from("Barack", [blurred] * 5)
