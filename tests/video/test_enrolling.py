@@ -37,5 +37,5 @@ def test_nobody_is_enrolled_unless_one_person_shows(empty, clip, obama, stranger
 def test_a_camera_that_is_out_of_focus_enrols_nobody(empty):
     blurred = cv2.GaussianBlur(read_image(OBAMA), None, 3.5)
     assert empty(blurred)[0].status == "unknown"  # the embedder alone would take it
-    with pytest.raises(EnrollmentError, match="blur"):
+    with pytest.raises(EnrollmentError, match="sharpness"):
         empty.enroll_from("Barack", [blurred] * 5)
