@@ -20,9 +20,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()) / "edgeface"
 
 
-def source_digest(*folders: Path, pattern: str = "*.py") -> str:
+def source_digest(folder: Path, pattern: str = "*.py") -> str:
     """A hash of source files, so that what they made goes stale when they change."""
-    files = sorted(file for folder in folders for file in folder.glob(pattern))
+    files = sorted(folder.glob(pattern))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+from functools import cache
 from pathlib import Path
 
 ROOT = Path("/")
@@ -36,6 +37,16 @@ def cpu_cores() -> int:
 
 
 def cpu_name() -> str:
+    return _cpu_info("model name") or platform.machine()
+
+
+def cpu_features() -> str:
+    """Virtual machines give one name to several generations of CPU; this tells them apart."""
+    return _cpu_info("flags|Features")
+
+
+@cache
+def _cpu_info(field: str) -> str:
     info = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-    return model[1] if model else platform.machine()
+    found = re.search(rf"^(?:{field})\s*:(.*)", info.read_text() if info.exists() else "", re.MULTILINE)
+    return found[1].strip() if found else ""

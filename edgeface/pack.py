@@ -15,7 +15,7 @@ from msgspec import Meta, Struct
 from edgeface.errors import PackError
 from edgeface.files import write_atomically
 from edgeface.matching import Matching
-from edgeface.options import Precision
+from edgeface.options import Precision, check_range
 
 FORMAT = 1
 MANIFEST = "pack.json"
@@ -57,6 +57,17 @@ class DetectorSpec(StageSpec, frozen=True, kw_only=True):
     @property
     def columns(self) -> int:
         return 15 if self.points else 5
+
+    def adjusted(self, min_score: float | None = None, size: int | None = None) -> "DetectorSpec":
+        """With the user's `min_score` and `detect_size`, where they are given."""
+        spec = self
+        if min_score is not None:
+            check_range("min_score", min_score, 0, 1)
+            spec = msgspec.structs.replace(spec, min_score=min_score)
+        if size is not None:
+            check_range("detect_size", size, 64, self.size if self.step == self.size else MAX_DETECT_SIZE)
+            spec = msgspec.structs.replace(spec, size=size)
+        return spec
 
 
 class LandmarksSpec(StageSpec, frozen=True, kw_only=True):

@@ -7,8 +7,6 @@ from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from edgeface.arrays import Floats, Pixels
 from edgeface.backends import open_backend
 from edgeface.chain import Chain
@@ -22,8 +20,8 @@ from edgeface.gallery.decision import Judge, check_rate
 from edgeface.gallery.person import Metadata
 from edgeface.images import ImageLike, is_photo, label, to_frame
 from edgeface.matching import DEFAULT_FALSE_MATCH_RATE
-from edgeface.options import DEFAULT_PATIENCE, Device, PrecisionChoice, check_range
-from edgeface.pack import MAX_DETECT_SIZE, DetectorSpec, Pack
+from edgeface.options import DEFAULT_PATIENCE, Device, PrecisionChoice
+from edgeface.pack import Pack
 from edgeface.reading import read_all
 
 if TYPE_CHECKING:  # imported when used, so that programs without video start sooner
@@ -60,7 +58,7 @@ class Pipeline:
     ) -> None:
         self.pack = Pack(pack)
         manifest = self.pack.manifest
-        self._detector = _adjusted(manifest.detector, min_score, detect_size)
+        self._detector = manifest.detector.adjusted(min_score, detect_size)
         check_rate(false_match_rate)
         with ExitStack() as opened:
             self.gallery = Gallery(gallery, space=manifest.embedder)
@@ -84,7 +82,7 @@ class Pipeline:
 
     def detect(self, image: ImageLike, *, min_score: float | None = None) -> Floats:
         """Boxes only, as (n, 5): x1, y1, x2, y2 and score."""
-        min_score = _adjusted(self._detector, min_score).min_score
+        min_score = self._detector.adjusted(min_score).min_score
         return self.chain.detect(to_frame(image), min_score)[:, :5]
 
     def batch(self, images: Iterable[ImageLike]) -> list[list[Face]]:
@@ -196,14 +194,3 @@ class Pipeline:
 
     def __repr__(self) -> str:
         return f"<edgeface.Pipeline: pack {self.pack.manifest.name!r}, {self.runtime}>"
-
-
-def _adjusted(detector: DetectorSpec, min_score: float | None, size: int | None = None) -> DetectorSpec:
-    if min_score is not None:
-        check_range("min_score", min_score, 0, 1)
-        detector = msgspec.structs.replace(detector, min_score=min_score)
-    if size is not None:
-        fixed = detector.step == detector.size
-        check_range("detect_size", size, 64, detector.size if fixed else MAX_DETECT_SIZE)
-        detector = msgspec.structs.replace(detector, size=size)
-    return detector

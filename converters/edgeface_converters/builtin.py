@@ -13,7 +13,7 @@ import numpy as np
 import typer
 from safetensors.torch import load_file
 
-from edgeface.checks import print_checks
+from edgeface.cli.build import print_checks
 from edgeface.images import read_image, write_image
 from edgeface.pack import BUILTIN, DetectorSpec, EmbedderSpec, LandmarksSpec, Pack
 from edgeface_converters.calibration import calibrate

@@ -2,8 +2,8 @@
 
 import io
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -105,15 +105,3 @@ def least_milliseconds(work: Callable[[], object], clock: Clock = time.perf_coun
         work()
         times.append(clock() - start)
     return min(times) * 1000
-
-
-def print_checks(checks: Iterable[Check], as_json: bool = False) -> None:
-    from edgeface.cli.output import Report
-
-    report = Report(as_json, stage=9, precision=9, runtime=24, MB=7, ms=7, agreement=9, floor=6, passed=0)
-    for check in checks:
-        row = asdict(check) | {"passed": check.passed}
-        if not as_json:
-            row |= {"MB": check.megabytes, "ms": check.milliseconds}
-            row |= {"agreement": f"{check.agreement:.5f}", "floor": f"{check.floor:g}"}
-        report.add(row)

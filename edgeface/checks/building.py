@@ -13,8 +13,8 @@ from edgeface.checks import Check, CheckError
 from edgeface.errors import EdgefaceError
 from edgeface.extras import require
 from edgeface.files import write_atomically
-from edgeface.options import Device, Precision, PrecisionChoice, check_choice, check_range
-from edgeface.pack import MAX_DETECT_SIZE, Pack, Stage
+from edgeface.options import Device, Precision, PrecisionChoice, check_choice
+from edgeface.pack import Pack, Stage
 from edgeface.precision import Lowering
 
 if TYPE_CHECKING:
@@ -31,10 +31,9 @@ def build(
 ) -> Iterator[Check]:
     """A row for each stage, timed on one 16:9 frame with eight faces. What fails is not kept or exported."""
     check_choice("precision", precision, PrecisionChoice)
-    on_gpu, defaults, detector = uses_cuda(device), pack.manifest.precision, pack.manifest.detector
+    on_gpu, defaults = uses_cuda(device), pack.manifest.precision
     chosen = (defaults.cuda if on_gpu else defaults.cpu) if precision == "auto" else precision
-    size = detector.size if detect_size is None else detect_size
-    check_range("detect_size", size, 64, detector.size if detector.step == detector.size else MAX_DETECT_SIZE)
+    size = pack.manifest.detector.adjusted(size=detect_size).size
     for stage in pack.stages:
         with ExitStack() as owner:  # one stage at a time, to suit a small board
             try:

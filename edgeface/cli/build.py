@@ -1,10 +1,15 @@
+from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from edgeface.cli import options
-from edgeface.cli.output import complain
+from edgeface.cli.output import Report, complain
+
+if TYPE_CHECKING:
+    from edgeface.checks import Check
 
 
 def build(
@@ -22,7 +27,6 @@ def build(
     precision: options.PrecisionOption = "auto",
 ) -> None:
     """Build a pack's engines for this device, check them against its references, and time them."""
-    from edgeface.checks import print_checks
     from edgeface.checks.building import build as build_stages
     from edgeface.pack import Pack
 
@@ -33,3 +37,13 @@ def build(
         if not check.passed:
             complain(check.explain(opened))
     raise typer.Exit(not all(check.passed for check in checks))
+
+
+def print_checks(checks: Iterable["Check"], as_json: bool = False) -> None:
+    report = Report(as_json, stage=9, precision=9, runtime=24, MB=7, ms=7, agreement=9, floor=6, passed=0)
+    for check in checks:
+        row = asdict(check) | {"passed": check.passed}
+        if not as_json:
+            row |= {"MB": check.megabytes, "ms": check.milliseconds}
+            row |= {"agreement": f"{check.agreement:.5f}", "floor": f"{check.floor:g}"}
+        report.add(row)

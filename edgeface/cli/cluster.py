@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from edgeface.cli import options
-from edgeface.cli.enroll import AllowOption
 from edgeface.cli.output import Report, complain, note
 from edgeface.enrollment_options import Check, checks_of
 from edgeface.errors import EnrollmentError, OptionError
@@ -28,7 +27,7 @@ def cluster(
     enroll: Annotated[
         bool, typer.Option("--enroll", help="With no PHOTOS: enrol the groups that names.txt names.")
     ] = False,
-    allow: AllowOption = None,
+    allow: options.AllowOption = None,
     labelled: Annotated[
         bool, typer.Option("--labelled", help="PHOTOS has a folder per person: list the misfiled photos.")
     ] = False,

@@ -3,6 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
+from edgeface.cli.build import print_checks
 from edgeface.cli.options import JsonOption
 from edgeface.cli.output import note
 from edgeface.errors import OptionError
@@ -58,7 +59,6 @@ def convert(
 def make_pack(as_json: bool, **arguments: Any) -> None:
     from edgeface_converters.conversion import ConversionError, convert
 
-    from edgeface.checks import print_checks
     from edgeface.evaluation.calibration import MIN_PEOPLE
 
     try:

@@ -1,21 +1,13 @@
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated
 
 import typer
 
 from edgeface.cli import options
 from edgeface.cli.gallery import parse_metadata
 from edgeface.cli.output import Report, complain, note
-from edgeface.enrollment_options import Check, FaceChoice, checks_of
+from edgeface.enrollment_options import FaceChoice, checks_of
 from edgeface.errors import ImageError, OptionError
-
-# Text, because older releases of Typer fail on a list of `Literal`s.
-AllowOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar=f"<{'|'.join(get_args(Check))}>", help="An enrolment check to waive. Can be repeated."
-    ),
-]
 
 
 def enroll(
@@ -24,7 +16,7 @@ def enroll(
     ],
     paths: Annotated[list[Path] | None, typer.Argument(help="That person's photos.", readable=False)] = None,
     face: Annotated[FaceChoice, typer.Option(help="Which face to take from a photo of several.")] = "only",
-    allow: AllowOption = None,
+    allow: options.AllowOption = None,
     metadata: Annotated[str | None, typer.Option(help="A JSON object to keep with the person.")] = None,
     as_json: options.JsonOption = False,
     gallery: options.GalleryOption = options.DEFAULT_GALLERY,

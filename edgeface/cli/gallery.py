@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from edgeface.cli.options import DEFAULT_GALLERY, GalleryOption, JsonOption, PackOption
+from edgeface.cli.options import DEFAULT_GALLERY, GalleryOption, JsonOption, PackOption, existing_gallery
 from edgeface.cli.output import Report, note
 from edgeface.errors import GalleryError, OptionError
 
@@ -156,11 +156,7 @@ def parse_metadata(text: str) -> dict[str, Any]:
 def _existing(path: Path) -> "Gallery":
     from edgeface.gallery import Gallery
 
-    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises where permission is denied
-        raise GalleryError(
-            f"There is no gallery at {path}. Check the path, or make one with `edgeface enroll`."
-        )
-    return Gallery(path)
+    return Gallery(existing_gallery(path))
 
 
 def _row(person: "Person", as_json: bool) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """The options that several commands share."""
 
+import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
 from edgeface.cli.output import note
+from edgeface.enrollment_options import Check
 from edgeface.errors import GalleryError
 from edgeface.options import Device, PrecisionChoice
 
@@ -29,16 +31,27 @@ DetectSizeOption = Annotated[
     int | None,
     typer.Option(help="The long side at which to detect; more finds smaller faces.  [default: the pack's]"),
 ]
+# Text, because older releases of Typer fail on a list of `Literal`s.
+AllowOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar=f"<{'|'.join(get_args(Check))}>", help="An enrolment check to waive. Can be repeated."
+    ),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON Lines instead of a table.")]
 
 
 def gallery_to_read(path: Path) -> Path | None:
     """A mistyped path must not make everyone a stranger, nor leave an empty gallery behind."""
-    if path.exists():
-        return path
-    if path != DEFAULT_GALLERY:
+    if path == DEFAULT_GALLERY and not path.exists():
+        note(f"There is no {path} here, so nobody is known. Add people with `edgeface enroll`.")
+        return None
+    return existing_gallery(path)
+
+
+def existing_gallery(path: Path) -> Path:
+    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises where permission is denied
         raise GalleryError(
             f"There is no gallery at {path}. Check the path, or make one with `edgeface enroll`."
         )
-    note(f"There is no {path} here, so nobody is known. Add people with `edgeface enroll`.")
-    return None
+    return path

@@ -5,13 +5,13 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast, get_args
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from edgeface.cli import options
 from edgeface.cli.output import Report, note
-from edgeface.enrollment_options import Check
+from edgeface.enrollment_options import checks_of
 from edgeface.errors import OptionError
 from edgeface.matching import DEFAULT_FALSE_MATCH_RATE
 from edgeface.options import DEFAULT_PATIENCE
@@ -60,10 +60,7 @@ def watch(
     enroll: Annotated[
         str | None, typer.Option(metavar="NAME", help="Enrol the one person in view, and exit.")
     ] = None,
-    allow: Annotated[
-        list[str] | None,
-        typer.Option(help=f"With --enroll, a check to waive: {', '.join(get_args(Check))}."),
-    ] = None,
+    allow: options.AllowOption = None,
     false_match_rate: options.FalseMatchRateOption = DEFAULT_FALSE_MATCH_RATE,
     gallery: options.GalleryOption = options.DEFAULT_GALLERY,
     min_score: options.MinScoreOption = None,
@@ -102,7 +99,7 @@ def watch(
         if enroll is not None:
             _on_signals(signal.default_int_handler)  # enrol nobody, but close the outputs
             note(f"Enrolling {enroll}. Face the camera alone, and turn your head a little.")
-            enrolled = pipeline.enroll_from(enroll, chosen[0], allow=cast(Any, allow or ()), outputs=outputs)
+            enrolled = pipeline.enroll_from(enroll, chosen[0], allow=checks_of(allow or ()), outputs=outputs)
             Report(as_json, name=20, views=5).add({"name": enrolled.name, "views": len(enrolled.accepted)})
             return
         with Watch(pipeline, chosen, patience=patience, embed_all=embed_all, outputs=outputs) as watching:

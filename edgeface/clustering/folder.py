@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import unicodedata
 from collections.abc import Iterator, Sequence, Set
 from contextlib import closing
 from pathlib import Path
@@ -20,6 +19,7 @@ from edgeface.enrollment import Enrollment, Sample, enroll_samples
 from edgeface.enrollment_options import Check
 from edgeface.errors import EnrollmentError, ImageError, OptionError
 from edgeface.files import find_photos, photos_by_person
+from edgeface.gallery.person import composed
 from edgeface.pack import Pack
 from edgeface.progress import track
 
@@ -38,7 +38,7 @@ def list_photos(paths: Sequence[Path], labelled: bool) -> dict[Path, str]:
     once: dict[str, tuple[Path, str]] = {}
     for name, photo in found:
         if not (review.SHEET_NAME.fullmatch(photo.name) and photo.with_name(NAME).exists()):
-            once.setdefault(os.path.abspath(photo), (photo, unicodedata.normalize("NFC", name)))  # noqa: PTH100
+            once.setdefault(os.path.abspath(photo), (photo, composed(name)))  # noqa: PTH100
     if not once:
         raise ImageError(f"There are no photos in {', '.join(map(str, paths))}. Check the path.")
     return dict(once.values())

@@ -1,16 +1,12 @@
 """One stage of a pack on ONNX Runtime."""
 
-import re
-from functools import cache
-from pathlib import Path
-
 import numpy as np
 import onnxruntime
 
 from edgeface.arrays import Floats, Pixels
 from edgeface.cache import CacheEntry
 from edgeface.checks import Check, Reference, least_milliseconds
-from edgeface.hardware import cpu_cores, cpu_name
+from edgeface.hardware import cpu_cores, cpu_features, cpu_name
 from edgeface.options import Precision
 from edgeface.pack import INPUT, Pack, Stage
 from edgeface.precision import Lowering
@@ -27,7 +23,7 @@ def open_session(graph: bytes, optimise: bool = True, threads: int = 0) -> onnxr
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # An x86 CPU without VNNI saturates its sums of INT8 products, unless it is given unsigned weights.
     # Those are three times slower, and ONNX Runtime would use them even where there is VNNI.
-    if "vnni" not in _cpu_features():
+    if "vnni" not in cpu_features():
         options.add_session_config_entry("session.x64quantprecision", "1")
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -51,7 +47,7 @@ class Network(Session):
 
     def __init__(self, pack: Pack, stage: Stage, precision: Precision) -> None:
         self._lowering = lowering = Lowering(pack, stage, precision, "onnxruntime")
-        key = *lowering.key(), LIBRARY, cpu_name(), _cpu_features()
+        key = *lowering.key(), LIBRARY, cpu_name(), cpu_features()
         self.entry = CacheEntry(f"{stage}-{lowering.precision}-cpu", *key)
         graph = self.entry.get(self._make)
         self._size = len(graph)
@@ -74,13 +70,3 @@ class Network(Session):
     def _check(self, session: Session, size: int) -> Check:
         reference = Reference.of(self._lowering.pack, self._lowering.stage)
         return reference.check(session, self._lowering.precision, LIBRARY, size, clock=None)
-
-
-@cache
-def _cpu_features() -> str:
-    """Virtual machines give one name to several generations of CPU; this tells them apart."""
-    info = Path("/proc/cpuinfo")
-    features = (
-        re.search(r"^(?:flags|Features)\s*:(.*)", info.read_text(), re.MULTILINE) if info.exists() else None
-    )
-    return features[1] if features else ""
